@@ -22,6 +22,7 @@ mod settings;
 mod shell;
 mod text;
 mod tools;
+mod tree;
 mod workspace;
 
 pub use cli::run;

@@ -7,9 +7,10 @@ use std::{
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::model::{entry::UntrackedReason, index::Index, path::RelPath, policy::HistoryPolicy};
+use super::model::{index::Index, policy::HistoryPolicy};
 use crate::{
     fs::{Dir, FileKind},
+    tree::{RelPath, UntrackedReason},
     workspace::{
         IN_WORKSPACE_STATE, MAX_PATH_BYTES, Workspace,
         policy::{REBUILDABLE_MARKERS, VENV_MARKER, folder_rule, is_site_packages},

@@ -6,9 +6,7 @@ use super::{
     error::{HistoryError, Result},
     model::{
         change::CallInfo,
-        entry::{FileId, IndexEntry, Observation, PathState, UntrackedReason},
-        hash::Hash,
-        path::RelPath,
+        entry::{IndexEntry, Observation},
         summary::UntrackedPaths,
     },
     notice::Notice,
@@ -18,7 +16,10 @@ use super::{
     store::{CollectRequest, HashedBytes, running::Announcement},
     walk::parent::ParentLookup,
 };
-use crate::fs::{FileKind, Stat};
+use crate::{
+    fs::{FileKind, Stat},
+    tree::{Entry, FileId, Hash, RelPath, UntrackedReason},
+};
 
 /// One write of a file tool.
 pub struct FileEdit<'a> {
@@ -83,7 +84,7 @@ impl History {
         let scan = |author, deadline| Scan { top: path.into(), ..Scan::of_all(author, deadline) };
         let prepare = |session: &mut Session, deadline| {
             let (top, mut untracked) = (path.into(), session.scan(&scan(Author::Unknown, deadline))?.untracked);
-            if let Some(PathState::Skipped(reason)) = session.store.index.state(&top) {
+            if let Some(Entry::Skipped(reason)) = session.store.index.state(&top) {
                 untracked.add(*reason, &top);
             }
             let is_tracked = session.store.index.state(&top).is_some_and(|state| state.mtime().is_some());
@@ -208,7 +209,7 @@ impl Session<'_> {
         };
         let content = self.put_bytes(held, earlier, written.unwrap_or_default())?;
         if let Some(stat) = stat {
-            let state = PathState::File { mode: stat.mode, mtime: stat.mtime, size: held.bytes.len() as u64, content };
+            let state = Entry::File { mode: stat.mode, mtime: stat.mtime, size: held.bytes.len() as u64, content };
             let entry = IndexEntry { id: FileId::of(&stat), ..state.into() };
             findings.push(Observation { path: path.clone(), entry: Some(entry) });
         }

@@ -2,9 +2,10 @@
 
 use std::io;
 
-use super::model::{path::RelPath, summary::PathSample};
+use super::model::summary::PathSample;
 use crate::{
     error::{Failure, os_message},
+    tree::RelPath,
     workspace::RootGone,
 };
 

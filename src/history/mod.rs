@@ -27,11 +27,9 @@ pub use edits::FileEdit;
 pub use error::HistoryError;
 pub use model::{
     change::{CallInfo, Change, Origin, Uncertainty, UndoState},
-    entry::{PathDiff, PathState, UntrackedReason},
     moves::Move,
-    path::RelPath,
     snapshot::Snapshot,
-    summary::{DiffKind, PathSample, Summary, UntrackedPaths, visible_diffs},
+    summary::{PathSample, Summary, UntrackedPaths, visible_diffs},
 };
 pub use notice::Notice;
 pub use record::{CommandRecording, MAX_WAIT};

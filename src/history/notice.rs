@@ -6,12 +6,12 @@ use super::{
     error::HistoryError,
     model::{
         change::Change,
-        entry::UntrackedReason,
         git::GitNotice,
         summary::{PathSample, UntrackedPaths},
     },
     store::Evicted,
 };
+use crate::tree::UntrackedReason;
 
 #[derive(Debug, Clone)]
 pub enum Notice {

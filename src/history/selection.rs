@@ -5,8 +5,11 @@ use std::{
     path::{Component, Path},
 };
 
-use super::model::{moves::Move, path::RelPath};
-use crate::workspace::{CONTAINER_ROOT, LastLink, PathError, Workspace};
+use super::model::moves::Move;
+use crate::{
+    tree::RelPath,
+    workspace::{CONTAINER_ROOT, LastLink, PathError, Workspace},
+};
 
 /// No paths means everything. Each path is held as it was spelt, and as it resolves now:
 /// what is a link today may have been a folder then.

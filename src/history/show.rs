@@ -13,10 +13,8 @@ use super::{
     error::Result,
     model::{
         change::{Change, UndoState, is_id},
-        entry::{PathDiff, PathState},
-        git::GitMove,
+        git::GitChange,
         moves::{Move, besides_moves},
-        path::RelPath,
         snapshot::Snapshot,
         summary::{Summary, UntrackedPaths},
     },
@@ -33,6 +31,7 @@ use super::{
     session::{History, Session},
     store::unless_damaged,
 };
+use crate::tree::{Diff, Entry, RelPath};
 
 pub struct Timeline {
     /// Newest first.
@@ -61,13 +60,13 @@ pub struct DiffReport {
     pub apart: Vec<FileDiff>,
     /// The files and folders that were moved. `files` has each file of such a folder too.
     pub moves: Vec<Move>,
-    pub git: Vec<GitMove>,
+    pub git: Vec<GitChange>,
     pub untracked: UntrackedPaths,
     pub notices: Vec<Notice>,
 }
 
 impl DiffReport {
-    fn of_diffs(subject: DiffSubject, diffs: &[PathDiff], mut moves: Vec<Move>, selection: &PathSelection) -> Self {
+    fn of_diffs(subject: DiffSubject, diffs: &[Diff], mut moves: Vec<Move>, selection: &PathSelection) -> Self {
         let (files, mut rest) = (FileDiff::of_diffs(diffs, &moves, selection), besides_moves(diffs, &moves));
         rest.retain(|diff| selection.holds(&diff.path));
         moves.retain(|each| selection.meets(each));
@@ -229,7 +228,7 @@ impl Session<'_> {
 }
 
 /// Leaves out what lies in a folder that one side did not look into.
-fn known_differences(all: impl Iterator<Item = PathDiff>, selection: &PathSelection) -> Vec<PathDiff> {
+fn known_differences(all: impl Iterator<Item = Diff>, selection: &PathSelection) -> Vec<Diff> {
     let (mut diffs, mut unknown) = (Vec::new(), None::<RelPath>);
     for diff in all {
         if unknown.as_ref().is_some_and(|folder| diff.path.is_within(folder)) {
@@ -238,7 +237,7 @@ fn known_differences(all: impl Iterator<Item = PathDiff>, selection: &PathSelect
         if diff.states().any(|state| state.untracked_reason().is_some()) {
             unknown = Some(diff.path.clone());
         }
-        let is_skipped = diff.states().any(|state| matches!(state, PathState::Skipped(_)));
+        let is_skipped = diff.states().any(|state| matches!(state, Entry::Skipped(_)));
         if selection.holds(&diff.path) && diff.is_change() && !is_skipped {
             diffs.push(diff);
         }

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     guard::secrets::{Masker, Secrets},
-    history::{DiffKind, DiffReport, DiffSubject, FileContent, FileDiff, History, HistoryError, PathState},
+    history::{DiffReport, DiffSubject, FileContent, FileDiff, History, HistoryError},
     text::{diff::unified, encoding, escape::OneLine},
+    tree::{DiffKind, Entry},
 };
 
 /// A larger file is not compared line by line.
@@ -115,8 +116,8 @@ impl ComparedFile {
         let (mut facts, mut patch) =
             (Vec::from_iter(file.moved_from.iter().map(|old| format!("from {old}"))), String::new());
         if !before.zip(after).is_some_and(|(before, after)| before.has_same_content(after)) {
-            let label = |side: &str, path, state: Option<&PathState>| match state {
-                Some(PathState::File { .. }) => format!("{side}/{path}"),
+            let label = |side: &str, path, state: Option<&Entry>| match state {
+                Some(Entry::File { .. }) => format!("{side}/{path}"),
                 _ => "/dev/null".to_owned(),
             };
             match contents.each_ref().map(text_of) {
@@ -129,7 +130,7 @@ impl ComparedFile {
                 facts.push(file.states().map(describe).collect::<Vec<_>>().join(" -> "));
             }
         }
-        if let Some((old, new)) = before.and_then(PathState::mode).zip(after.and_then(PathState::mode))
+        if let Some((old, new)) = before.and_then(Entry::mode).zip(after.and_then(Entry::mode))
             && old != new
         {
             facts.push(format!("mode {old:o} -> {new:o}"));
@@ -190,14 +191,14 @@ pub(super) fn learn_secrets(secrets: &Secrets, file: &FileDiff, contents: &[File
     secrets.known()
 }
 
-fn describe(state: &PathState) -> String {
+fn describe(state: &Entry) -> String {
     match state {
-        PathState::File { size: bytes, content: Ok(_), .. } => size(*bytes),
-        PathState::File { size: bytes, content: Err(reason), .. } => {
+        Entry::File { size: bytes, content: Ok(_), .. } => size(*bytes),
+        Entry::File { size: bytes, content: Err(reason), .. } => {
             format!("{}, not covered: {}", size(*bytes), untracked_reason(*reason))
         }
-        PathState::Link { target, .. } => format!("link to {}", OneLine(target)),
-        PathState::Folder { .. } | PathState::Skipped(_) => "folder".to_owned(),
+        Entry::Link { target, .. } => format!("link to {}", OneLine(target)),
+        Entry::Folder { .. } | Entry::Skipped(_) => "folder".to_owned(),
     }
 }
 

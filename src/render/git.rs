@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     history::git::{
-        GitCoverage, GitMove, GitMoveKind, GitNotice, GitReport, GitSkipReason, GitSummary, SkippedGitMove,
+        GitChange, GitCoverage, GitMoveKind, GitNotice, GitReport, GitSkipReason, GitSummary, SkippedGitMove,
     },
     text::escape::{OneLine, truncate_chars},
 };
@@ -27,7 +27,7 @@ pub fn summary(summary: &GitSummary) -> String {
 }
 
 /// One line, which names the repository unless it is the workspace's own.
-pub fn describe_move(each: &GitMove) -> String {
+pub fn describe_move(each: &GitChange) -> String {
     let folder = each.repository.as_deref().map_or_else(|| "the outer repository".to_owned(), name);
     let worktree = each.worktree.as_deref().map(name).unwrap_or_default();
     let what = match &each.kind {

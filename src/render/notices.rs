@@ -3,10 +3,10 @@
 use super::{git, units::count};
 use crate::{
     history::{
-        CallInfo, Change, DiffKind, Evicted, HistoryError, Move, Notice, Origin, PathSample, Summary, Uncertainty,
-        UntrackedPaths, UntrackedReason,
+        CallInfo, Change, Evicted, HistoryError, Move, Notice, Origin, PathSample, Summary, Uncertainty, UntrackedPaths,
     },
     text::escape::{OneLine, truncate_chars},
+    tree::{DiffKind, UntrackedReason},
 };
 
 /// The text of a note, without its square brackets.

@@ -11,8 +11,9 @@ use flate2::{Compression, write::ZlibEncoder};
 use super::diff::{MAX_COMPARED_BYTES, learn_secrets};
 use crate::{
     guard::secrets::Secrets,
-    history::{FileContent, FileDiff, PathSample, PathState, RelPath},
+    history::{FileContent, FileDiff, PathSample},
     text::diff::unified,
+    tree::{Entry, RelPath},
 };
 
 const LINK_MODE: u32 = 0o120_000;
@@ -129,13 +130,13 @@ impl<'a, W: Write> PatchWriter<'a, W> {
 }
 
 impl<'a> Blob<'a> {
-    fn of(path: &'a RelPath, state: Option<&'a PathState>, bytes: &'a [u8]) -> Option<Self> {
+    fn of(path: &'a RelPath, state: Option<&'a Entry>, bytes: &'a [u8]) -> Option<Self> {
         match state? {
-            PathState::File { mode, .. } => {
+            Entry::File { mode, .. } => {
                 Some(Self { path, mode: if mode & 0o100 == 0 { 0o100_644 } else { 0o100_755 }, bytes })
             }
-            PathState::Link { target, .. } => Some(Self { path, mode: LINK_MODE, bytes: target }),
-            PathState::Folder { .. } | PathState::Skipped(_) => None,
+            Entry::Link { target, .. } => Some(Self { path, mode: LINK_MODE, bytes: target }),
+            Entry::Folder { .. } | Entry::Skipped(_) => None,
         }
     }
 }

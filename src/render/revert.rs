@@ -9,9 +9,9 @@ use super::{
     styled::{Rendered, Style, StyledText},
     units::count,
 };
-use crate::history::{
-    DiffKind, PathDiff, PathState, RelPath, RestoreReport, RevertOutcome, SkipReason, UndoReport, UndoSubject,
-    UntrackedReason, visible_diffs,
+use crate::{
+    history::{RestoreReport, RevertOutcome, SkipReason, UndoReport, UndoSubject, visible_diffs},
+    tree::{Diff, DiffKind, Entry, RelPath, UntrackedReason},
 };
 
 /// For each list in a report.
@@ -110,17 +110,17 @@ fn push_paths(text: &mut StyledText, paths: &[RelPath]) {
 
 fn describe(outcome: &RevertOutcome, title: &str) -> StyledText {
     let RevertOutcome { dry_run, done, moved, merged, left, open, .. } = outcome;
-    let line = |(kind, step): (DiffKind, &PathDiff)| {
+    let line = |(kind, step): (DiffKind, &Diff)| {
         let (style, would, did) = match kind {
             DiffKind::Added => (Style::Added, "bring back", "brought back"),
             DiffKind::Modified => (Style::Plain, "revert", "reverted"),
             DiffKind::Deleted => (Style::Removed, "remove", "removed"),
         };
-        let slash = if step.states().all(PathState::is_folder) && !step.path.is_root() { "/" } else { "" };
+        let slash = if step.states().all(Entry::is_folder) && !step.path.is_root() { "/" } else { "" };
         let kept = if merged.contains(&step.path) { " (merged: later edits stay)" } else { "" };
         (style, format!("  {} {}{slash}{kept}", if *dry_run { would } else { did }, step.path))
     };
-    let is_retimed = |step: &&PathDiff| !step.is_change() && !step.states().any(PathState::is_folder);
+    let is_retimed = |step: &&Diff| !step.is_change() && !step.states().any(Entry::is_folder);
     let retimed = done.iter().filter(is_retimed).count() as u64;
     let lists_nothing = retimed == 0 && outcome.has_nothing_to_list();
     let ending = match (dry_run, lists_nothing) {

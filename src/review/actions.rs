@@ -9,9 +9,10 @@ use super::{
 };
 use crate::{
     error::{Failure, Result},
-    history::{PathSelection, PathState, RelPath, RevertOutcome, RevertRequest, SkipReason, visible_diffs},
+    history::{PathSelection, RevertOutcome, RevertRequest, SkipReason, visible_diffs},
     render::{revert::skip_reason, units::count},
     shell::network,
+    tree::{Entry, RelPath},
 };
 
 /// What history calls the author of the page's changes.
@@ -87,7 +88,7 @@ impl Reviewer<'_> {
         if confirmed_at.is_none() && !net.report.moves.is_empty() {
             let planned = undo(true)?;
             let others: Vec<_> = (net.report.files.iter())
-                .filter(|other| other.path != file.path && !other.states().all(PathState::is_folder))
+                .filter(|other| other.path != file.path && !other.states().all(Entry::is_folder))
                 .filter(|other| touches(&planned, &other.path))
                 .map(|other| other.path.to_string())
                 .collect();

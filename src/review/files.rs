@@ -10,13 +10,14 @@ use super::{
 use crate::{
     error::{Failure, Result},
     guard::autorun::{AutorunPaths, HeldChange, WatchedDiff},
-    history::{DiffSubject, FileContent, FileDiff, PathSelection, PathState},
+    history::{DiffSubject, FileContent, FileDiff, PathSelection},
     render::units,
     text::{
         encoding::Charset,
         escape::{OneLine, escape_name},
         lines,
     },
+    tree::Entry,
 };
 
 /// A larger file is not compared, nor shown.
@@ -86,7 +87,7 @@ impl Reviewer<'_> {
         let counts = self.cache.counts.lock().get(&key).copied().flatten();
         let (before, after) = (file.before.as_ref(), file.after.as_ref());
         let is_large = counts.is_some_and(|counts| counts.added + counts.removed > MAX_UNFOLDED_LINES);
-        let slash = if before.into_iter().chain(after).all(PathState::is_folder) { "/" } else { "" };
+        let slash = if before.into_iter().chain(after).all(Entry::is_folder) { "/" } else { "" };
         FileCard {
             key,
             path: self.masked(&format!("{}{slash}", file.path)),
@@ -101,10 +102,7 @@ impl Reviewer<'_> {
             fold: is_generated(file.path.as_path())
                 .then_some(FoldReason::Generated)
                 .or(is_large.then_some(FoldReason::Large)),
-            modes: before
-                .and_then(PathState::mode)
-                .zip(after.and_then(PathState::mode))
-                .filter(|(old, new)| old != new),
+            modes: before.and_then(Entry::mode).zip(after.and_then(Entry::mode)).filter(|(old, new)| old != new),
             has_same_content: !slash.is_empty()
                 || before.zip(after).is_some_and(|(old, new)| old.has_same_content(new)),
             runs_by_itself: autorun.contains(file.path.as_path()),
@@ -153,9 +151,9 @@ impl Reviewer<'_> {
 
 /// Changes with the path and with either version, but not with a file's time.
 pub fn key_of(file: &FileDiff, list: &str) -> String {
-    let version = |state: &PathState| match state {
-        PathState::File { mode, content: Ok(hash), .. } => format!("{mode} {hash:?}"),
-        PathState::Link { target, .. } => format!("{target:?}"),
+    let version = |state: &Entry| match state {
+        Entry::File { mode, content: Ok(hash), .. } => format!("{mode} {hash:?}"),
+        Entry::Link { target, .. } => format!("{target:?}"),
         other => format!("{other:?}"),
     };
     let versions = [&file.before, &file.after].map(|state| state.as_ref().map(version));
@@ -171,15 +169,15 @@ fn is_generated(path: &Path) -> bool {
 }
 
 fn versions(file: &FileDiff, [before, after]: [FileContent; 2]) -> FileVersions {
-    let side = |state: Option<&PathState>, content| {
-        let size = || units::size(state.map_or(0, PathState::size));
+    let side = |state: Option<&Entry>, content| {
+        let size = || units::size(state.map_or(0, Entry::size));
         match (state, content) {
             (_, FileContent::Bytes(bytes)) if lines::are_too_many_to_compare(&bytes) => {
                 Err(format!("{}, with too many lines to show", size()))
             }
             (_, FileContent::Bytes(bytes)) => Ok(Some(bytes)),
             (None, _) => Ok(None),
-            (Some(PathState::Link { target, .. }), _) => Err(format!("A link to {}", OneLine(target))),
+            (Some(Entry::Link { target, .. }), _) => Err(format!("A link to {}", OneLine(target))),
             (_, FileContent::None) => Err("A folder".to_owned()),
             (_, FileContent::TooLarge) => Err(format!("{}, too large to show", size())),
             (_, FileContent::NoCopy) => Err(format!("{}, of which history has no copy", size())),

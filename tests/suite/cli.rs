@@ -1,6 +1,7 @@
 //! The command line: settings, `call`, `config` and `doctor`.
 
 mod config;
+mod history;
 
 use std::{fs, process::Command};
 

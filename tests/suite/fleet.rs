@@ -4,6 +4,7 @@ mod both_engines;
 mod docker_api;
 mod every_tool;
 mod kubernetes;
+mod recovery;
 
 use std::process::Stdio;
 

@@ -1,5 +1,10 @@
 //! Changes, undo and snapshots, as a client sees them.
 
+mod crash;
+mod formats;
+pub mod git;
+mod run;
+
 use std::{fs, os::unix::fs::PermissionsExt, os::unix::process::CommandExt, process::Stdio};
 
 use serde_json::json;

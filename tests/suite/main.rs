@@ -1,37 +1,19 @@
-//! Drives the real binary from outside. One crate, so that it is linked once.
+//! Drives the real binary from outside. One crate, so that it is linked once. Its modules mirror `src/`.
 #![allow(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests set the scene by path, and fail by panic")]
 
-mod audit;
-mod autorun;
 mod cli;
-mod code;
-mod commands;
-mod confinement;
-mod container;
 mod data;
+mod dispatch;
 mod documents;
-mod edit_accuracy;
-mod edits;
-mod everyday_files;
-mod files;
 mod fleet;
-mod fleet_recovery;
+mod guard;
+mod hardening;
 mod history;
-mod history_crash;
-mod history_format;
-mod history_git;
-mod history_runs;
-mod history_terminal;
-mod http;
-mod jobs;
 mod limits;
-mod machines;
-mod masking;
-mod network;
-mod paths;
-mod protocol;
-mod resources;
+mod mcp;
 mod review;
-mod search;
+mod shell;
 mod support;
-mod watcher;
+mod text;
+mod tools;
+mod workspace;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     fs::FileTime,
-    history::DiffKind,
+    tree::DiffKind,
     workspace::git::config::{self, ConfigValues},
 };
 

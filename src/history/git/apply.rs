@@ -17,13 +17,13 @@ use crate::{
         model::{
             change::{CallInfo, Origin},
             git::{
-                GitDiff, GitFile, GitFiles, GitFolder, GitMove, GitMoveKind, GitRecord, GitRole, ItemDiff, Lifecycle,
+                GitChange, GitDiff, GitFile, GitFiles, GitFolder, GitMoveKind, GitRecord, GitRole, ItemDiff, Lifecycle,
                 split_worktree,
             },
-            path::RelPath,
         },
         session::Session,
     },
+    tree::RelPath,
     workspace::git::{GitLock, LockOwner},
 };
 
@@ -60,12 +60,12 @@ impl RepositoryApplier<'_, '_> {
             Ok(dir) => dir,
             Err(reason) => {
                 let wanted = plan.moved_to.as_ref().map_or(GitMoveKind::RepositoryRestored, GitMoveKind::moved_from);
-                self.note(GitMove::new(&plan.folder, wanted), Err(reason));
+                self.note(GitChange::new(&plan.folder, wanted), Err(reason));
                 return Ok(());
             }
         };
         if let Some(from) = &plan.moved_to {
-            self.note(GitMove::new(&plan.folder, GitMoveKind::moved_from(from)), Ok(()));
+            self.note(GitChange::new(&plan.folder, GitMoveKind::moved_from(from)), Ok(()));
         }
         if let Some(files) = &plan.whole {
             self.bring_back(&dir, files)?;
@@ -74,7 +74,7 @@ impl RepositoryApplier<'_, '_> {
             let missing = self.session.missing_pruned(plan.id, &dir, plan.serial)?;
             let outcome = self.put_pruned(&dir, &missing);
             if plan.has_lost_objects || outcome.is_err() {
-                self.note(GitMove::new(&plan.folder, GitMoveKind::Objects), outcome);
+                self.note(GitChange::new(&plan.folder, GitMoveKind::Objects), outcome);
             }
         }
         if !plan.steps.is_empty() {
@@ -82,12 +82,12 @@ impl RepositoryApplier<'_, '_> {
         }
         self.rescan()?;
         if plan.whole.is_some() && self.session.has_broken_refs(plan.id, &dir)? {
-            self.note(GitMove::new(&plan.folder, GitMoveKind::Objects), Err(GitSkipReason::NoCopy));
+            self.note(GitChange::new(&plan.folder, GitMoveKind::Objects), Err(GitSkipReason::NoCopy));
         }
         Ok(())
     }
 
-    fn note(&mut self, wanted: GitMove, outcome: Outcome) {
+    fn note(&mut self, wanted: GitChange, outcome: Outcome) {
         match outcome {
             Ok(()) => self.report.done.push(wanted),
             Err(reason) => self.report.left.push(SkippedGitMove { wanted, reason }),
@@ -144,10 +144,10 @@ impl RepositoryApplier<'_, '_> {
         rest.sort_by_key(|(path, _)| path.bytes() == b"HEAD");
         let mut outcome = self.put_all(dir, folders);
         if let Err(reason) = self.put_pruned(dir, &paths) {
-            self.note(GitMove::new(&plan.folder, GitMoveKind::Objects), Err(reason));
+            self.note(GitChange::new(&plan.folder, GitMoveKind::Objects), Err(reason));
         }
         outcome = outcome.and(self.put_all(dir, rest));
-        self.note(GitMove::new(&plan.folder, GitMoveKind::RepositoryRestored), outcome);
+        self.note(GitChange::new(&plan.folder, GitMoveKind::RepositoryRestored), outcome);
         Ok(())
     }
 
@@ -214,7 +214,7 @@ impl RepositoryApplier<'_, '_> {
     }
 
     fn note_all<'p>(&mut self, steps: impl IntoIterator<Item = &'p ItemDiff>, outcome: &Outcome) {
-        steps.into_iter().for_each(|step| self.note(GitMove::of_item(&self.plan.folder, step), outcome.clone()));
+        steps.into_iter().for_each(|step| self.note(GitChange::of_item(&self.plan.folder, step), outcome.clone()));
     }
 
     /// Takes the refs that are to go out of `packed-refs`, and, where that is damaged, all that are to be written.
@@ -308,7 +308,7 @@ impl RepositoryApplier<'_, '_> {
                 steps.push(step);
                 continue;
             };
-            self.report.left.push(SkippedGitMove { wanted: GitMove::of_item(&plan.folder, step), reason });
+            self.report.left.push(SkippedGitMove { wanted: GitChange::of_item(&plan.folder, step), reason });
         }
         Ok((items, steps))
     }

@@ -11,14 +11,12 @@ use crate::{
     fs::Dir,
     history::{
         error::{HistoryError, Result},
-        model::{
-            git::{GitContent, GitFile, GitNotice, GitRecord, GitRole, PIECE_BYTES, RepositoryId},
-            path::RelPath,
-        },
+        model::git::{GitContent, GitFile, GitNotice, GitRecord, GitRole, PIECE_BYTES, RepositoryId},
         notice::Notice,
         session::Session,
         store::JournalRecord,
     },
+    tree::RelPath,
 };
 
 /// What is left without a copy.

@@ -10,13 +10,10 @@ use crate::{
     fs::{Dir, Stat},
     history::{
         error::Result,
-        model::{
-            entry::{PathState, UntrackedReason},
-            git::{GitFolder, GitRecord, Lifecycle, Repository, RepositoryId},
-            path::RelPath,
-        },
+        model::git::{GitFolder, GitRecord, Lifecycle, Repository, RepositoryId},
         session::Session,
     },
+    tree::{Entry, RelPath, UntrackedReason},
     workspace::git::{OuterRepository, open_folder, submodule_folders},
 };
 
@@ -60,8 +57,7 @@ impl Session<'_> {
         let existing = self.store.git.repositories().filter(|(_, repository)| repository.exists());
         let known: BTreeSet<&RelPath> = existing.filter_map(|(_, repository)| repository.folder.inside()).collect();
         let index = &self.store.index;
-        let listed =
-            index.git_paths().filter(|path| index.state(path) == Some(&PathState::Skipped(UntrackedReason::Git)));
+        let listed = index.git_paths().filter(|path| index.state(path) == Some(&Entry::Skipped(UntrackedReason::Git)));
         let unknown = listed.filter(|path| !known.contains(path));
         let inside = known.iter().copied().filter(is_touched).chain(unknown).cloned().map(GitFolder::Inside);
         let mut ahead: Vec<_> = inside.chain(outer.map(|outer| GitFolder::Outer(outer.common_dir.clone()))).collect();

@@ -6,15 +6,15 @@ use bstr::ByteSlice;
 use gix_hash::Kind;
 
 use super::copies::read_copy;
-use crate::history::{
-    error::Result,
-    model::{
-        git::{Checkout, GitFile, GitFiles, GitRole, ItemDiff, split_worktree},
-        path::RelPath,
+use crate::{
+    history::{
+        error::Result,
+        model::git::{Checkout, GitFile, GitFiles, GitRole, ItemDiff, split_worktree},
+        store::Objects,
     },
-    store::Objects,
+    tree::RelPath,
+    workspace::git::config,
 };
-use crate::workspace::git::config;
 
 /// As in git.
 const MAX_SYMBOLIC_DEPTH: usize = 5;

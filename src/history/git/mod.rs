@@ -25,4 +25,4 @@ pub use coverage::GitCoverage;
 pub(super) use plan::GitPlan;
 pub use report::{GitReport, GitSkipReason, SkippedGitMove};
 
-pub use super::model::git::{GitMove, GitMoveKind, GitNotice, GitSummary};
+pub use super::model::git::{GitChange, GitMoveKind, GitNotice, GitSummary};

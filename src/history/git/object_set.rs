@@ -7,10 +7,8 @@ use gix_hash::{Kind, ObjectId};
 use super::items::git_path;
 use crate::{
     fs::Dir,
-    history::model::{
-        git::{GitFile, GitFiles},
-        path::RelPath,
-    },
+    history::model::git::{GitFile, GitFiles},
+    tree::RelPath,
 };
 
 /// Version 2 of gitformat-pack(5) has these bytes, 256 running counts, and then the sorted ids.

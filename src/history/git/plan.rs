@@ -5,13 +5,13 @@ use crate::{
     history::{
         error::Result,
         model::{
-            git::{GitFiles, GitFolder, GitMove, GitMoveKind, GitRole, ItemDiff, RepositoryId, split_worktree},
+            git::{GitChange, GitFiles, GitFolder, GitMoveKind, GitRole, ItemDiff, RepositoryId, split_worktree},
             moves::Move,
-            path::RelPath,
         },
         selection::PathSelection,
         session::Session,
     },
+    tree::RelPath,
     workspace::git::{LockOwner, wait_for_locks},
 };
 
@@ -63,7 +63,7 @@ impl GitPlan {
     }
 
     pub(super) fn leave(&mut self, folder: &GitFolder, wanted: GitMoveKind, reason: GitSkipReason) {
-        self.report.left.push(SkippedGitMove { wanted: GitMove::new(folder, wanted), reason });
+        self.report.left.push(SkippedGitMove { wanted: GitChange::new(folder, wanted), reason });
     }
 }
 
@@ -78,14 +78,14 @@ impl RepositoryPlan {
         self.steps.iter().any(|step| GitRole::of(&step.path) == GitRole::Object)
     }
 
-    fn moves(&self) -> Vec<GitMove> {
+    fn moves(&self) -> Vec<GitChange> {
         let wholes = [
             self.whole.is_some().then_some(GitMoveKind::RepositoryRestored),
             self.moved_to.as_ref().map(GitMoveKind::moved_from),
             self.has_lost_objects.then_some(GitMoveKind::Objects),
         ];
-        let wholes = wholes.into_iter().flatten().map(|kind| GitMove::new(&self.folder, kind));
-        wholes.chain(self.steps.iter().map(|step| GitMove::of_item(&self.folder, step))).collect()
+        let wholes = wholes.into_iter().flatten().map(|kind| GitChange::new(&self.folder, kind));
+        wholes.chain(self.steps.iter().map(|step| GitChange::of_item(&self.folder, step))).collect()
     }
 }
 

@@ -8,10 +8,8 @@ use rustix::fs::OFlags;
 use super::items::{checkouts, git_path};
 use crate::{
     fs::Dir,
-    history::model::{
-        git::{GitFile, GitFiles, split_worktree},
-        path::RelPath,
-    },
+    history::model::git::{GitFile, GitFiles, split_worktree},
+    tree::RelPath,
 };
 
 /// The reflog of the ref or `HEAD` at `path`.

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use crate::history::model::git::GitMove;
+use crate::history::model::git::GitChange;
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct GitReport {
-    pub done: Vec<GitMove>,
+    pub done: Vec<GitChange>,
     pub left: Vec<SkippedGitMove>,
     /// For a restore, which leaves an existing repository alone.
     pub differing_heads: Vec<HeadDiffers>,
@@ -15,7 +15,7 @@ pub struct GitReport {
 /// A move that was not made.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct SkippedGitMove {
-    pub wanted: GitMove,
+    pub wanted: GitChange,
     pub reason: GitSkipReason,
 }
 
@@ -39,7 +39,7 @@ pub enum GitSkipReason {
 /// A work tree that has something else checked out than it had. Each side is a branch's full name and a commit.
 #[derive(Debug, Clone, Serialize)]
 pub struct HeadDiffers {
-    /// As in [`GitMove`].
+    /// As in [`GitChange`].
     pub repository: Option<String>,
     pub then: (Option<String>, Option<String>),
     pub now: (Option<String>, Option<String>),
@@ -47,7 +47,7 @@ pub struct HeadDiffers {
 
 impl GitReport {
     pub(super) fn tidy(&mut self) {
-        GitMove::tidy(&mut self.done);
+        GitChange::tidy(&mut self.done);
         self.left.sort();
         self.left.dedup();
     }

@@ -11,15 +11,15 @@ use super::{
     report::GitSkipReason,
     staged::staged_hash,
 };
-use crate::history::{
-    error::Result,
-    model::{
-        git::{Checkout, GitFile, GitFiles, GitRole, ItemDiff, split_worktree},
-        path::RelPath,
+use crate::{
+    history::{
+        error::Result,
+        model::git::{Checkout, GitFile, GitFiles, GitRole, ItemDiff, split_worktree},
+        store::Objects,
     },
-    store::Objects,
+    tree::RelPath,
+    workspace::git::config::{self, ConfigValues},
 };
-use crate::workspace::git::config::{self, ConfigValues};
 
 /// Merging an index holds three versions and the result, each as bytes and parsed.
 const MAX_MERGED_ITEM_BYTES: u64 = 16 << 20;

@@ -12,17 +12,14 @@ use crate::{
     fs::Dir,
     history::{
         error::Result,
-        model::{
-            entry::StatDigest,
-            git::{
-                GitContent, GitDiff, GitFile, GitNotice, GitRecord, GitRole, ItemDiff, Lifecycle, PrunedFile,
-                RepositoryDiff, RepositoryId, split_worktree,
-            },
-            path::RelPath,
+        model::git::{
+            GitContent, GitDiff, GitFile, GitNotice, GitRecord, GitRole, ItemDiff, Lifecycle, PrunedFile,
+            RepositoryDiff, RepositoryId, split_worktree,
         },
         notice::Notice,
         session::Session,
     },
+    tree::{RelPath, StatDigest},
     workspace::{
         git::{LockOwner, OuterRepository, open_folder, remove_stale_locks},
         watch::Changes,

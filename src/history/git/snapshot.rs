@@ -5,17 +5,18 @@ use super::{
     plan::{GitPlan, RepositoryPlan, is_selected},
     report::HeadDiffers,
 };
-use crate::history::{
-    error::Result,
-    model::{
-        entry::StatDigest,
-        git::{Checkout, GitFile, GitRole, GitSnapshot, RepositorySnapshot},
-        hash::Hash,
-        snapshot::Snapshot,
+use crate::{
+    history::{
+        error::Result,
+        model::{
+            git::{Checkout, GitFile, GitRole, GitSnapshot, RepositorySnapshot},
+            snapshot::Snapshot,
+        },
+        selection::PathSelection,
+        session::Session,
+        store::unless_damaged,
     },
-    selection::PathSelection,
-    session::Session,
-    store::unless_damaged,
+    tree::{Hash, StatDigest},
 };
 
 impl Session<'_> {

@@ -6,7 +6,7 @@ use gix_hash::Kind;
 use gix_index::entry::Flags;
 
 use crate::{
-    history::model::hash::Hash,
+    tree::Hash,
     workspace::{MAX_PATH_BYTES, git::IndexReader},
 };
 

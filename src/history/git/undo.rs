@@ -9,25 +9,27 @@ use super::{
     rewind::GitRewind,
     scan::comes_back_with_items,
 };
-use crate::history::{
-    error::Result,
-    model::{
-        change::Change,
-        git::{
-            GitDiff, GitFile, GitFiles, GitFolder, GitMove, GitMoveKind, GitRole, Lifecycle, RepositoryDiff,
-            split_worktree,
+use crate::{
+    history::{
+        error::Result,
+        model::{
+            change::Change,
+            git::{
+                GitChange, GitDiff, GitFile, GitFiles, GitFolder, GitMoveKind, GitRole, Lifecycle, RepositoryDiff,
+                split_worktree,
+            },
+            moves::Move,
         },
-        moves::Move,
-        path::RelPath,
+        run::range::{Attribution, ChangeRange, is_killed_undo},
+        selection::PathSelection,
+        session::Session,
     },
-    run::range::{Attribution, ChangeRange, is_killed_undo},
-    selection::PathSelection,
-    session::Session,
+    tree::RelPath,
 };
 
 impl Session<'_> {
     /// The net moves of `changes`, which are oldest first.
-    pub(in crate::history) fn git_moves(&mut self, changes: &[Change]) -> Result<Vec<GitMove>> {
+    pub(in crate::history) fn git_moves(&mut self, changes: &[Change]) -> Result<Vec<GitChange>> {
         let mut joined = GitDiff::default();
         for change in changes {
             joined.extend(self.store.git_diff(change)?);
@@ -131,7 +133,7 @@ impl Session<'_> {
         own.vanished
             .retain(|path, file| (mends_objects || comes_back_with_items(path, file)) && has_owner_in(&wanted, path));
         for (wanted, reason) in left.into_values() {
-            plan.report.left.push(SkippedGitMove { wanted: GitMove::of_item(&own.folder, &wanted), reason });
+            plan.report.left.push(SkippedGitMove { wanted: GitChange::of_item(&own.folder, &wanted), reason });
         }
         if own.has_lost_objects && own.whole.is_none() {
             let dir = self.open_git_folder(&own.folder).ok().flatten();

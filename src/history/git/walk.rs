@@ -16,13 +16,10 @@ use crate::{
     fs::{Dir, FileKind, Stat, is_staged_name},
     history::{
         error::Result,
-        model::{
-            entry::StatDigest,
-            git::{GitContent, GitFile, GitRole, Repository, split_worktree},
-            path::RelPath,
-        },
+        model::git::{GitContent, GitFile, GitRole, Repository, split_worktree},
         store::Objects,
     },
+    tree::{RelPath, StatDigest},
     workspace::git::{MAX_GIT_FOLDER_DEPTH, OuterRepository},
 };
 
@@ -80,7 +77,7 @@ impl FolderWalk<'_> {
         if known.is_some_and(|known| known.stamp.matches(&stat) || (role == GitRole::Object && is_same_object(known))) {
             return Ok(());
         }
-        let unread = |content| GitFile::new(&stat, StatDigest::settled(&stat, self.since), content);
+        let unread = |content| GitFile::new(&stat, StatDigest::unless_racy(&stat, self.since), content);
         let file = match stat.kind {
             FileKind::Link => parent
                 .read_link(path.name())
@@ -119,7 +116,7 @@ impl FolderWalk<'_> {
         let Ok((entries, dir)) = parent.open_dir(path.name()).and_then(|dir| Ok((dir.entries()?, dir))) else {
             return Ok(());
         };
-        let stamp = if holds_loose_objects { StatDigest::settled(stat, self.since) } else { StatDigest::NONE };
+        let stamp = if holds_loose_objects { StatDigest::unless_racy(stat, self.since) } else { StatDigest::NONE };
         let folder = GitFile { size: 0, mtime: (0, 0), ..GitFile::new(stat, stamp, GitContent::Folder) };
         if known != Some(&folder) {
             self.found.push((path.clone(), Some(folder)));
@@ -153,7 +150,7 @@ impl FolderWalk<'_> {
     /// `None` if it cannot be read.
     fn read_item(&mut self, parent: &Dir, path: &RelPath, known: Option<&GitFile>) -> Result<Option<GitFile>> {
         let Some((mut file, stat)) = open_item(parent, path.name()) else { return Ok(None) };
-        let stamp = StatDigest::settled(&stat, self.since);
+        let stamp = StatDigest::unless_racy(&stat, self.since);
         let staged = (GitRole::of(path) == GitRole::Index).then(|| {
             let (config, _) = read_file(self.top, OsStr::new("config")).unzip();
             staged_hash(&file, stat.size, hash_kind(&config.unwrap_or_default()))

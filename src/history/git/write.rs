@@ -10,12 +10,10 @@ use crate::{
     fs::{Dir, FileKind},
     history::{
         error::HistoryError,
-        model::{
-            git::{GitContent, GitFile, GitRole, split_worktree},
-            path::RelPath,
-        },
+        model::git::{GitContent, GitFile, GitRole, split_worktree},
         store::Objects,
     },
+    tree::RelPath,
     workspace::git::open_folder,
 };
 

@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     defaults::is_default,
-    entry::PathDiff,
     git::{GitDiff, GitSummary},
-    hash::Hash,
     moves::Move,
     summary::Summary,
 };
-use crate::text::escape::truncate_chars;
+use crate::{
+    text::escape::truncate_chars,
+    tree::{Diff, Hash},
+};
 
 /// One call that may change files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,7 +104,7 @@ pub struct Change {
     pub time: UnixTime,
     pub origin: Origin,
     pub summary: Summary,
-    /// The object that holds its [`PathDiff`]s, in path order.
+    /// The object that holds its [`Diff`]s, in path order.
     pub diffs: Hash,
     /// The object that holds its [`Move`]s.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -128,7 +129,7 @@ pub struct Change {
 #[derive(Debug, Default)]
 pub struct ChangeSet {
     /// In path order.
-    pub diffs: Vec<PathDiff>,
+    pub diffs: Vec<Diff>,
     pub moves: Vec<Move>,
     pub git: GitDiff,
 }

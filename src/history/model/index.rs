@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    entry::{IndexEntry, Observation, PathDiff, PathState, UntrackedReason},
+    entry::{IndexEntry, Observation},
     listing::FolderEntries,
-    path::RelPath,
 };
+use crate::tree::{Diff, Entry, RelPath, UntrackedReason};
 
 /// Flat, with one listing for each folder, so that no depth of tree can overflow the stack.
 #[derive(Debug, Default)]
@@ -25,10 +25,10 @@ pub struct WaitingFiles {
 }
 
 impl WaitingFiles {
-    fn count(&mut self, state: &PathState, step: i64) {
+    fn count(&mut self, state: &Entry, step: i64) {
         let counter = match state {
-            PathState::File { content: Err(UntrackedReason::Pending), .. } => &mut self.for_time,
-            PathState::File { content: Err(UntrackedReason::NoRoom), .. } => &mut self.for_room,
+            Entry::File { content: Err(UntrackedReason::Pending), .. } => &mut self.for_time,
+            Entry::File { content: Err(UntrackedReason::NoRoom), .. } => &mut self.for_room,
             _ => return,
         };
         *counter = counter.saturating_add_signed(step);
@@ -55,7 +55,7 @@ impl Index {
         if path.is_root() { self.root.as_ref() } else { self.listings.get(parent)?.get(name) }
     }
 
-    pub fn state(&self, path: &RelPath) -> Option<&PathState> {
+    pub fn state(&self, path: &RelPath) -> Option<&Entry> {
         self.get(path).map(|entry| &entry.state)
     }
 
@@ -100,7 +100,7 @@ impl Index {
             return;
         };
         let name = path.split().1;
-        if !self.listings.contains_key(&parent) && !self.state(&parent).is_some_and(PathState::is_folder) {
+        if !self.listings.contains_key(&parent) && !self.state(&parent).is_some_and(Entry::is_folder) {
             return;
         }
         let listing = self.listings.entry(parent).or_default();
@@ -134,12 +134,12 @@ impl Index {
     pub fn knows_absent(&self, path: &RelPath) -> bool {
         let nearest = || path.ancestors().find_map(|folder| self.state(&folder));
         self.root.is_some()
-            && !matches!(nearest(), None | Some(PathState::Skipped(_) | PathState::Folder { unlisted: Some(_), .. }))
+            && !matches!(nearest(), None | Some(Entry::Skipped(_) | Entry::Folder { unlisted: Some(_), .. }))
     }
 
     /// The changes that `findings` amount to, in path order. `was_absent` judges the paths that have no entry:
     /// seeing something for the first time is not a change.
-    pub fn changes(&self, findings: &[Observation], was_absent: impl Fn(&RelPath) -> bool) -> Vec<PathDiff> {
+    pub fn changes(&self, findings: &[Observation], was_absent: impl Fn(&RelPath) -> bool) -> Vec<Diff> {
         let mut diffs = Vec::new();
         // One answer holds for a new folder and all in it, which saves a climb from each entry of a deep tree.
         let mut new_tree: Option<(RelPath, bool)> = None;
@@ -150,44 +150,43 @@ impl Index {
         for finding in findings {
             let (path, found) = (&finding.path, finding.state());
             match (self.state(path), found) {
-                (_, Some(PathState::Skipped(UntrackedReason::Excluded)))
-                | (None, None | Some(PathState::Skipped(_))) => {}
+                (_, Some(Entry::Skipped(UntrackedReason::Excluded))) | (None, None | Some(Entry::Skipped(_))) => {}
                 (None, _) if !was_absent(path) => {}
-                (Some(PathState::Skipped(reason)), Some(state)) => {
+                (Some(Entry::Skipped(reason)), Some(state)) => {
                     let replaced = matches!(reason, UntrackedReason::Special | UntrackedReason::Rebuildable)
                         && state.mtime().is_some();
                     if replaced && (*reason == UntrackedReason::Special || !state.is_folder()) {
-                        diffs.push(PathDiff { path: path.clone(), before: None, after: Some(state.clone()) });
+                        diffs.push(Diff { path: path.clone(), before: None, after: Some(state.clone()) });
                     }
                 }
-                (Some(before), found) if !found.is_some_and(PathState::is_folder) && before.is_folder() => {
+                (Some(before), found) if !found.is_some_and(Entry::is_folder) && before.is_folder() => {
                     self.push_loss_of_folder(path, found, &mut diffs);
                 }
-                (Some(PathState::Skipped(reason)), None) if *reason != UntrackedReason::Rebuildable => {}
+                (Some(Entry::Skipped(reason)), None) if *reason != UntrackedReason::Rebuildable => {}
                 (before, found) => {
-                    let after = found.filter(|state| !matches!(state, PathState::Skipped(_)));
-                    diffs.push(PathDiff { path: path.clone(), before: before.cloned(), after: after.cloned() });
+                    let after = found.filter(|state| !matches!(state, Entry::Skipped(_)));
+                    diffs.push(Diff { path: path.clone(), before: before.cloned(), after: after.cloned() });
                 }
             }
         }
-        diffs.retain(PathDiff::is_change);
+        diffs.retain(Diff::is_change);
         diffs.sort_by(|one, other| one.path.cmp(&other.path));
         diffs.dedup_by(|one, other| one.path == other.path);
         diffs
     }
 
-    fn push_loss_of_folder(&self, folder: &RelPath, found: Option<&PathState>, diffs: &mut Vec<PathDiff>) {
+    fn push_loss_of_folder(&self, folder: &RelPath, found: Option<&Entry>, diffs: &mut Vec<Diff>) {
         // A folder that gained a marker may still hold its files, or not. Their copies are kept either way.
-        let hidden = found.filter(|state| **state == PathState::Skipped(UntrackedReason::Rebuildable));
+        let hidden = found.filter(|state| **state == Entry::Skipped(UntrackedReason::Rebuildable));
         for (path, IndexEntry { state, .. }) in self.tree(folder) {
             let after = match state {
                 // Python's cache comes back unasked, and would make most undos of a deletion partial.
-                PathState::Skipped(UntrackedReason::Rebuildable) if hidden.is_none() && !path.is_python_cache() => None,
-                PathState::Skipped(_) => continue,
-                _ if path == *folder => hidden.or(found.filter(|state| !matches!(state, PathState::Skipped(_)))),
+                Entry::Skipped(UntrackedReason::Rebuildable) if hidden.is_none() && !path.is_python_cache() => None,
+                Entry::Skipped(_) => continue,
+                _ if path == *folder => hidden.or(found.filter(|state| !matches!(state, Entry::Skipped(_)))),
                 _ => hidden,
             };
-            diffs.push(PathDiff { path, before: Some(state.clone()), after: after.cloned() });
+            diffs.push(Diff { path, before: Some(state.clone()), after: after.cloned() });
         }
     }
 }

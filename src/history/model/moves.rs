@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{entry::PathDiff, path::RelPath};
+use crate::tree::{Diff, RelPath};
 
 /// An entry that went, with all beneath it, to a path where there was nothing. The moves of one change never nest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ impl<'a> MoveMap<'a> {
 }
 
 /// What `diffs` did besides `moves`, in path order, under the paths that hold after the moves.
-pub fn besides_moves(diffs: &[PathDiff], moves: &[Move]) -> Vec<PathDiff> {
+pub fn besides_moves(diffs: &[Diff], moves: &[Move]) -> Vec<Diff> {
     let (forward, mut rest) = (MoveMap::forward(moves), BTreeMap::new());
     for diff in diffs {
         let moved = forward.follow(&diff.path);
@@ -43,12 +43,12 @@ pub fn besides_moves(diffs: &[PathDiff], moves: &[Move]) -> Vec<PathDiff> {
             [(moved.as_ref().unwrap_or(&diff.path), &diff.before, &None), (&diff.path, &None, &diff.after)]
         {
             let merged =
-                rest.entry(path.clone()).or_insert_with(|| PathDiff { path: path.clone(), before: None, after: None });
+                rest.entry(path.clone()).or_insert_with(|| Diff { path: path.clone(), before: None, after: None });
             merged.before = merged.before.take().or_else(|| before.clone());
             merged.after = merged.after.take().or_else(|| after.clone());
         }
     }
-    rest.into_values().filter(PathDiff::is_change).collect()
+    rest.into_values().filter(Diff::is_change).collect()
 }
 
 /// The moves that amount to `first` and then `second`.

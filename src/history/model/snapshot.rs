@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{change::UnixTime, defaults::is_default, entry::PathState, hash::Hash, summary::UntrackedPaths};
+use super::{change::UnixTime, defaults::is_default, summary::UntrackedPaths};
+use crate::tree::{Entry, Hash};
 
 /// Stored as CBOR: fields keep their names, and a new one needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +29,6 @@ pub type Tree = Vec<TreeItem>;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TreeItem {
     pub name: Box<[u8]>,
-    pub state: PathState,
+    pub state: Entry,
     pub beneath: Option<Hash>,
 }

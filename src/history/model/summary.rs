@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     defaults::is_default,
-    entry::{PathDiff, PathState, UntrackedReason},
     moves::{Move, besides_moves},
-    path::RelPath,
 };
-use crate::text::escape::truncate_chars;
+use crate::{
+    text::escape::truncate_chars,
+    tree::{Diff, DiffKind, Entry, RelPath, UntrackedReason},
+};
 
 /// The first few of some paths, and how many there are.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,18 +74,10 @@ impl UntrackedPaths {
     }
 }
 
-/// What a diff did to its path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DiffKind {
-    Added,
-    Modified,
-    Deleted,
-}
-
 /// The diffs that a reader counts. A folder that came or went with its contents is implied by them.
-pub fn visible_diffs(diffs: &[PathDiff]) -> impl Iterator<Item = (DiffKind, &PathDiff)> {
+pub fn visible_diffs(diffs: &[Diff]) -> impl Iterator<Item = (DiffKind, &Diff)> {
     diffs.iter().enumerate().filter_map(|(at, diff)| {
-        let is_implied = diff.states().all(PathState::is_folder)
+        let is_implied = diff.states().all(Entry::is_folder)
             && diffs.get(at + 1).is_some_and(|next| next.path.is_within(&diff.path) && next.states().all(is_tracked));
         match (&diff.before, &diff.after) {
             _ if !diff.is_change() || !diff.states().all(is_tracked) => None,
@@ -96,8 +89,8 @@ pub fn visible_diffs(diffs: &[PathDiff]) -> impl Iterator<Item = (DiffKind, &Pat
     })
 }
 
-fn is_tracked(state: &PathState) -> bool {
-    !matches!(state, PathState::Skipped(_))
+fn is_tracked(state: &Entry) -> bool {
+    !matches!(state, Entry::Skipped(_))
 }
 
 /// What a listing says of a change without reading its diffs.
@@ -117,7 +110,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn with_moves(diffs: &[PathDiff], moves: &[Move]) -> Self {
+    pub fn with_moves(diffs: &[Diff], moves: &[Move]) -> Self {
         if moves.is_empty() {
             return Self::of(diffs);
         }
@@ -130,7 +123,7 @@ impl Summary {
         Self { moved: moves.len() as u64, moves: first, ..Self::of(&rest) }
     }
 
-    pub fn of(diffs: &[PathDiff]) -> Self {
+    pub fn of(diffs: &[Diff]) -> Self {
         let mut summary = Self::default();
         for (kind, diff) in visible_diffs(diffs) {
             summary.counts[kind as usize] += 1;
@@ -139,16 +132,13 @@ impl Summary {
         let mut hidden: Option<&RelPath> = None;
         for diff in diffs {
             // A folder that was not listed before has lost nothing that history could name.
-            let before = diff
-                .before
-                .as_ref()
-                .and_then(PathState::untracked_reason)
-                .filter(|_| !diff.states().any(PathState::is_folder));
-            let reason = before.or_else(|| diff.after.as_ref().and_then(PathState::untracked_reason));
+            let before =
+                diff.before.as_ref().and_then(Entry::untracked_reason).filter(|_| !diff.states().any(Entry::is_folder));
+            let reason = before.or_else(|| diff.after.as_ref().and_then(Entry::untracked_reason));
             if let Some(reason) = reason.filter(|_| !hidden.is_some_and(|folder| diff.path.is_within(folder))) {
                 summary.untracked.add(reason, &diff.path);
                 hidden = (reason == UntrackedReason::Rebuildable).then_some(&diff.path);
-            } else if let (Some(PathState::Folder { unlisted: Some(reason), .. }), None) = (&diff.before, &diff.after) {
+            } else if let (Some(Entry::Folder { unlisted: Some(reason), .. }), None) = (&diff.before, &diff.after) {
                 summary.untracked.add(*reason, &diff.path);
             }
         }

@@ -21,13 +21,7 @@ use crate::{
     fs::{FileKind, set_access_list},
     history::{
         error::Result,
-        model::{
-            change::CallInfo,
-            entry::{Observation, PathDiff, PathState, UntrackedReason},
-            moves::Move,
-            path::RelPath,
-            summary::PathSample,
-        },
+        model::{change::CallInfo, entry::Observation, moves::Move, summary::PathSample},
         run::{
             SkipReason,
             moves::{MovePlan, MoveStep},
@@ -35,6 +29,7 @@ use crate::{
         scan::{Author, LOCK_SLICE},
         session::Session,
     },
+    tree::{Diff, Entry, RelPath, UntrackedReason},
 };
 
 /// How long a folder that a file tool has locked is waited for.
@@ -67,7 +62,7 @@ pub struct Applier<'a> {
 
 impl<'a> Applier<'a> {
     pub fn new(plan: RevertPlan, cause: &'a CallInfo, keeps_times: bool) -> Self {
-        let is_folder = |state: &Option<PathState>| state.as_ref().map(PathState::is_folder);
+        let is_folder = |state: &Option<Entry>| state.as_ref().map(Entry::is_folder);
         let steps = || plan.steps.iter().map(|step| (is_folder(&step.before), is_folder(&step.after))).enumerate();
         let seals = steps().filter(|(_, (_, to))| *to == Some(true)).map(|(at, _)| (Phase::Seal, at));
         let puts = steps().filter(|(_, (from, to))| to.is_some() && (*from, *to) != (Some(true), Some(true)));
@@ -165,7 +160,7 @@ impl<'a> Applier<'a> {
         for (path, state) in seen {
             // What a removed folder held is implied, and naming each level again would cost its depth squared.
             let is_in =
-                |above: &Observation| path.is_within(&above.path) && !above.state().is_some_and(PathState::is_folder);
+                |above: &Observation| path.is_within(&above.path) && !above.state().is_some_and(Entry::is_folder);
             if !findings.last().is_some_and(is_in) {
                 findings.push(Observation { path, entry: state.map(Into::into) });
             }
@@ -180,9 +175,9 @@ impl<'a> Applier<'a> {
         session: &mut Session,
         folder: &mut LockedFolder,
         phase: Phase,
-        step: &PathDiff,
+        step: &Diff,
         open: &mut Vec<RelPath>,
-    ) -> Result<Option<PathState>, SkipReason> {
+    ) -> Result<Option<Entry>, SkipReason> {
         let (name, before) = (step.path.name(), step.before.as_ref());
         let Some(wanted) = step.after.as_ref().filter(|_| phase != Phase::Clear) else {
             let found = check(session, &folder.dir, &step.path, before, true)?;
@@ -203,7 +198,7 @@ impl<'a> Applier<'a> {
         let kept = before.filter(|before| before.has_same_content(wanted));
         if phase == Phase::Seal {
             let found = check(session, &folder.dir, &step.path, Some(wanted), false)?;
-            let is_new = !before.is_some_and(PathState::is_folder);
+            let is_new = !before.is_some_and(Entry::is_folder);
             match (mode, session.store.access_list(&step.path, None).filter(|_| is_new)) {
                 (Some(mode), Some(list)) => {
                     folder.dir.set_mode(name, set_access_list(folder.dir.open_dir(name)?, &list, mode))?;
@@ -235,7 +230,7 @@ impl<'a> Applier<'a> {
                 time,
             };
             match wanted {
-                PathState::Link { target, .. } => write.link(session, target)?,
+                Entry::Link { target, .. } => write.link(session, target)?,
                 _ => {
                     if let Some(merged) = self.plan.merged.get(&step.path) {
                         session.store.objects.put(merged, u64::MAX)?;
@@ -249,10 +244,10 @@ impl<'a> Applier<'a> {
         }
         let stat = folder.dir.stat(name)?.ok_or(SkipReason::ChangedSince)?;
         Ok(Some(match kept.unwrap_or(wanted) {
-            PathState::File { content, .. } => PathState::file(&stat, *content),
-            PathState::Folder { unlisted: reason, .. } => PathState::folder(&stat, reason.filter(|_| kept.is_some())),
-            PathState::Link { target, .. } => PathState::Link { mtime: stat.mtime, target: target.clone() },
-            skipped @ PathState::Skipped(_) => skipped.clone(),
+            Entry::File { content, .. } => Entry::file(&stat, *content),
+            Entry::Folder { unlisted: reason, .. } => Entry::folder(&stat, reason.filter(|_| kept.is_some())),
+            Entry::Link { target, .. } => Entry::Link { mtime: stat.mtime, target: target.clone() },
+            skipped @ Entry::Skipped(_) => skipped.clone(),
         }))
     }
 }

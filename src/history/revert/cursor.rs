@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt};
 
-use crate::{fs::Dir, history::model::path::RelPath};
+use crate::{fs::Dir, tree::RelPath};
 
 /// Every folder at a multiple of this depth stays open, and those beneath the last. So few handles are needed.
 const STRIDE: usize = 32;

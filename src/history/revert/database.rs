@@ -9,19 +9,22 @@ use std::{
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
 use super::plan::RevertPlan;
-use crate::fs::Dir;
-use crate::history::{
-    error::Result,
-    model::{entry::PathState, index::Index, moves::Move, path::RelPath},
-    run::{
-        SkipReason,
-        moves::MovePlan,
-        range::{Attribution, ChangeRange},
-        rewind::{LoadedRange, RunRewind},
+use crate::{
+    fs::Dir,
+    history::{
+        error::Result,
+        model::{index::Index, moves::Move},
+        run::{
+            SkipReason,
+            moves::MovePlan,
+            range::{Attribution, ChangeRange},
+            rewind::{LoadedRange, RunRewind},
+        },
+        selection::PathSelection,
+        session::Session,
+        store::unless_damaged,
     },
-    selection::PathSelection,
-    session::Session,
-    store::unless_damaged,
+    tree::{Entry, RelPath},
 };
 
 /// What SQLite adds to a database's name. The last is an index of the first, and is made again when it is stale.
@@ -40,7 +43,7 @@ pub fn select_vanished_side_files(selection: &mut PathSelection, range: &LoadedR
 
 /// A database that moves back takes along the side files that it has got since.
 pub fn carry_side_files(rewind: &mut RunRewind, index: &Index) {
-    let is_file = |path: &RelPath| matches!(index.state(path), Some(PathState::File { .. }));
+    let is_file = |path: &RelPath| matches!(index.state(path), Some(Entry::File { .. }));
     for Move { from: present, to: old } in rewind.moves.net_moves().into_iter().filter(|each| is_file(&each.from)) {
         for (side, old_side) in files_of(&present).zip(files_of(&old)).skip(1).filter(|(side, _)| is_file(side)) {
             if rewind.moves.future_path(&side) == side && !rewind.tracks.contains_key(&side) {
@@ -72,16 +75,15 @@ pub fn keep_databases_whole(
     selection: &PathSelection,
 ) -> Result<()> {
     let index = &session.store.index;
-    let is_known = |path: &RelPath| {
-        plan.step(path).is_some() || matches!(plan.moves.state(index, path), Some(PathState::File { .. }))
-    };
+    let is_known =
+        |path: &RelPath| plan.step(path).is_some() || matches!(plan.moves.state(index, path), Some(Entry::File { .. }));
     let is_lone_database = |path: &RelPath| {
-        let has_whole_pages = |state: &PathState| state.size() > 0 && state.size().is_multiple_of(MIN_PAGE_BYTES);
+        let has_whole_pages = |state: &Entry| state.size() > 0 && state.size().is_multiple_of(MIN_PAGE_BYTES);
         let present = plan.moves.present_path(path).filter(|present| index.state(present).is_some_and(has_whole_pages));
         let opened = present.and_then(|path| path.open_parent(session.root()).ok()?.open_file(path.name()).ok());
         opened.is_some_and(|(file, _)| has_header(&file))
     };
-    let changing = plan.steps.iter().filter(|step| step.is_change() && !step.states().any(PathState::is_folder));
+    let changing = plan.steps.iter().filter(|step| step.is_change() && !step.states().any(Entry::is_folder));
     let names: BTreeSet<_> = changing.map(|step| database_of(&step.path)).collect();
     let databases: Vec<Vec<RelPath>> = (names.iter().filter(|name| is_known(name) || plan.left.contains_key(*name)))
         .map(|name| {

@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use super::cursor::FolderCursor;
 use crate::{
     fs::{Dir, FileLock, Stat},
-    history::model::path::RelPath,
+    tree::RelPath,
 };
 
 /// The folder being written in, locked against file tools.

@@ -3,19 +3,12 @@
 use super::{database, folder::LockedFolder, write::check};
 use crate::{
     fs::Dir,
-    history::{
-        model::{
-            entry::{PathState, UntrackedReason},
-            moves::Move,
-            path::RelPath,
-        },
-        run::SkipReason,
-        session::Session,
-    },
+    history::{model::moves::Move, run::SkipReason, session::Session},
+    tree::{Entry, RelPath, UntrackedReason},
 };
 
 /// Removes the file or link that is `expected` at `path`.
-pub fn remove(session: &mut Session, path: &RelPath, expected: &PathState) -> Result<(), SkipReason> {
+pub fn remove(session: &mut Session, path: &RelPath, expected: &Entry) -> Result<(), SkipReason> {
     let parent = open_writable_parent(session, path)?;
     check(session, &parent, path, Some(expected), true)?;
     Ok(parent.remove_file(path.name())?)

@@ -3,23 +3,21 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::syntax::syntax_broken_by_merge;
-use crate::history::{
-    error::Result,
-    git::GitPlan,
-    model::{
-        entry::{PathDiff, PathState, UntrackedReason, differ},
-        index::Index,
-        moves::Move,
-        path::RelPath,
+use crate::{
+    history::{
+        error::Result,
+        git::GitPlan,
+        model::{index::Index, moves::Move},
+        run::{
+            SkipReason,
+            moves::{MovePlan, PLAIN_FOLDER},
+            rewind::RunRewind,
+            version::PathVersion,
+        },
+        selection::PathSelection,
+        store::{Objects, Store},
     },
-    run::{
-        SkipReason,
-        moves::{MovePlan, PLAIN_FOLDER},
-        rewind::RunRewind,
-        version::PathVersion,
-    },
-    selection::PathSelection,
-    store::{Objects, Store},
+    tree::{Diff, Entry, RelPath, UntrackedReason, differ},
 };
 
 #[derive(Debug, Default)]
@@ -27,7 +25,7 @@ pub struct RevertPlan {
     /// Done first. All else goes by the paths that hold after them.
     pub moves: MovePlan,
     /// From the present to what is wanted, in path order. A restore's steps may differ in time alone.
-    pub steps: Vec<PathDiff>,
+    pub steps: Vec<Diff>,
     /// The content of the steps that come from a merge.
     pub merged: BTreeMap<RelPath, Arc<[u8]>>,
     pub left: BTreeMap<RelPath, SkipReason>,
@@ -44,7 +42,7 @@ impl RevertPlan {
         self.left.values().any(SkipReason::is_conflict)
     }
 
-    pub fn step(&self, path: &RelPath) -> Option<&PathDiff> {
+    pub fn step(&self, path: &RelPath) -> Option<&Diff> {
         self.steps.binary_search_by(|step| step.path.cmp(path)).ok().map(|at| &self.steps[at])
     }
 
@@ -64,10 +62,10 @@ impl RevertPlan {
         for (path, track) in tracks.iter().filter(|(path, _)| !is_stuck(path)) {
             match (track.start(), &track.present) {
                 // Only changes from the first format have this.
-                (Some(PathState::Skipped(reason @ UntrackedReason::Git)), _) => {
+                (Some(Entry::Skipped(reason @ UntrackedReason::Git)), _) => {
                     planner.leave(path, SkipReason::NoCopyOfPast(*reason));
                 }
-                (start, Some(present @ PathState::Skipped(reason))) if differ(start, Some(present)) => {
+                (start, Some(present @ Entry::Skipped(reason))) if differ(start, Some(present)) => {
                     planner.leave(path, SkipReason::NoCopyOfPresent(*reason));
                 }
                 (start, _) => {
@@ -92,26 +90,26 @@ impl RevertPlan {
     }
 
     /// Makes `selection` as it is in `contents`.
-    pub fn restore(index: &Index, contents: &[(RelPath, PathState)], selection: &PathSelection) -> Self {
+    pub fn restore(index: &Index, contents: &[(RelPath, Entry)], selection: &PathSelection) -> Self {
         let mut planner = Planner::new(index, MovePlan::default());
         let then = |path: &RelPath| contents.binary_search_by(|it| it.0.cmp(path)).ok().map(|at| &contents[at].1);
         let mut unknown: Option<RelPath> = None;
-        for PathDiff { path, before: wanted, after: now } in compare(contents, index) {
+        for Diff { path, before: wanted, after: now } in compare(contents, index) {
             if unknown.as_ref().is_some_and(|folder| path.is_within(folder)) {
                 continue;
             }
             // One side does not know what is beneath it, so nothing there can be called new or missing.
-            let reason_of = |state: &Option<PathState>| {
-                state.as_ref().filter(|it| !matches!(it, PathState::File { .. }))?.untracked_reason()
+            let reason_of = |state: &Option<Entry>| {
+                state.as_ref().filter(|it| !matches!(it, Entry::File { .. }))?.untracked_reason()
             };
             let blind =
                 reason_of(&wanted).map(SkipReason::NoCopyOfPast).or(reason_of(&now).map(SkipReason::NoCopyOfPresent));
             match (&wanted, &now, &blind) {
                 _ if !selection.holds(&path) => {}
-                (Some(PathState::Skipped(_)), Some(PathState::Skipped(_)), _) => {}
-                (Some(PathState::Skipped(reason)), None, _) | (None, Some(PathState::Skipped(reason)), _)
+                (Some(Entry::Skipped(_)), Some(Entry::Skipped(_)), _) => {}
+                (Some(Entry::Skipped(reason)), None, _) | (None, Some(Entry::Skipped(reason)), _)
                     if matches!(reason, UntrackedReason::Rebuildable | UntrackedReason::Excluded) => {}
-                (Some(PathState::Folder { .. }), None | Some(PathState::Folder { .. }), Some(why)) => {
+                (Some(Entry::Folder { .. }), None | Some(Entry::Folder { .. }), Some(why)) => {
                     planner.want(&path, wanted.as_ref());
                     planner.leave(&path, why.clone());
                 }
@@ -132,7 +130,7 @@ impl RevertPlan {
             .retain(|folder| selection.holds(folder) && plan.steps.binary_search_by(|it| it.path.cmp(folder)).is_err());
         let retimed = folders.into_iter().filter_map(|path| {
             let after = then(&path).filter(|state| state.is_folder())?.clone();
-            Some(PathDiff { before: index.state(&path).cloned(), after: Some(after), path })
+            Some(Diff { before: index.state(&path).cloned(), after: Some(after), path })
         });
         plan.steps.extend(retimed);
         plan.steps.sort_by(|one, other| one.path.cmp(&other.path));
@@ -141,19 +139,19 @@ impl RevertPlan {
 }
 
 /// Every path of `contents` or of `index`, in path order, with the first as `before` and the second as `after`.
-pub fn compare<'a>(contents: &'a [(RelPath, PathState)], index: &'a Index) -> impl Iterator<Item = PathDiff> + 'a {
+pub fn compare<'a>(contents: &'a [(RelPath, Entry)], index: &'a Index) -> impl Iterator<Item = Diff> + 'a {
     let (mut past, mut present) = (contents.iter().peekable(), index.tree(&RelPath::default()).peekable());
     std::iter::from_fn(move || {
         let path = past.peek().map(|it| &it.0).into_iter().chain(present.peek().map(|it| &it.0)).min()?.clone();
         let before = past.next_if(|it| it.0 == path).map(|it| it.1.clone());
         let after = present.next_if(|it| it.0 == path).map(|it| it.1.state.clone());
-        Some(PathDiff { path, before, after })
+        Some(Diff { path, before, after })
     })
 }
 
 struct Planner<'a> {
     index: &'a Index,
-    steps: BTreeMap<RelPath, Option<PathState>>,
+    steps: BTreeMap<RelPath, Option<Entry>>,
     checks_syntax: bool,
     /// All but its steps.
     plan: RevertPlan,
@@ -165,7 +163,7 @@ impl<'a> Planner<'a> {
     }
 
     /// What is at `path` once the moves are done.
-    fn state(&self, path: &RelPath) -> Option<&'a PathState> {
+    fn state(&self, path: &RelPath) -> Option<&'a Entry> {
         self.plan.moves.state(self.index, path)
     }
 
@@ -175,7 +173,7 @@ impl<'a> Planner<'a> {
         objects: &mut Objects,
         path: &RelPath,
         target: Result<PathVersion, SkipReason>,
-        start: Option<&PathState>,
+        start: Option<&Entry>,
     ) -> Result<()> {
         match target {
             Err(reason) => self.leave(path, reason),
@@ -199,12 +197,12 @@ impl<'a> Planner<'a> {
         self.plan.left.insert(path.clone(), why);
     }
 
-    fn want(&mut self, path: &RelPath, wanted: Option<&PathState>) {
+    fn want(&mut self, path: &RelPath, wanted: Option<&Entry>) {
         let now = self.state(path);
         // A mode or a time can be set without a copy of either side.
         let keeps_content = now.zip(wanted).is_some_and(|(now, wanted)| now.has_same_content(wanted));
-        let past_reason = wanted.filter(|state| !state.is_folder()).and_then(PathState::untracked_reason);
-        match (now.and_then(PathState::untracked_reason), past_reason) {
+        let past_reason = wanted.filter(|state| !state.is_folder()).and_then(Entry::untracked_reason);
+        match (now.and_then(Entry::untracked_reason), past_reason) {
             (Some(reason), _) if !keeps_content => self.leave(path, SkipReason::NoCopyOfPresent(reason)),
             (_, Some(reason)) if !keeps_content => self.leave(path, SkipReason::NoCopyOfPast(reason)),
             _ => {
@@ -214,10 +212,10 @@ impl<'a> Planner<'a> {
     }
 
     /// Drops the steps that cannot work, and adds the folders that the others need, as `past` had them.
-    fn finish<'s>(mut self, past: impl Fn(&RelPath) -> Option<&'s PathState>) -> RevertPlan {
-        let is_cleared = |(path, wanted): (&RelPath, &Option<PathState>)| {
-            let ends_folder = self.state(path).is_some_and(PathState::is_folder)
-                && !wanted.as_ref().is_some_and(PathState::is_folder);
+    fn finish<'s>(mut self, past: impl Fn(&RelPath) -> Option<&'s Entry>) -> RevertPlan {
+        let is_cleared = |(path, wanted): (&RelPath, &Option<Entry>)| {
+            let ends_folder =
+                self.state(path).is_some_and(Entry::is_folder) && !wanted.as_ref().is_some_and(Entry::is_folder);
             ends_folder.then(|| path.clone())
         };
         for folder in self.steps.iter().rev().filter_map(is_cleared).collect::<Vec<_>>() {
@@ -230,13 +228,12 @@ impl<'a> Planner<'a> {
                 );
             }
         }
-        let mut steps = BTreeMap::<RelPath, Option<PathState>>::new();
+        let mut steps = BTreeMap::<RelPath, Option<Entry>>::new();
         for (path, wanted) in std::mem::take(&mut self.steps) {
             if wanted.is_some() {
                 let will_be = |folder: &RelPath| steps.get(folder).map_or_else(|| self.state(folder), Option::as_ref);
                 let missing: Vec<_> = path.ancestors().take_while(|folder| will_be(folder).is_none()).collect();
-                if !path.ancestors().nth(missing.len()).is_none_or(|it| will_be(&it).is_some_and(PathState::is_folder))
-                {
+                if !path.ancestors().nth(missing.len()).is_none_or(|it| will_be(&it).is_some_and(Entry::is_folder)) {
                     self.leave(&path, SkipReason::NoFolder);
                     continue;
                 }
@@ -247,7 +244,7 @@ impl<'a> Planner<'a> {
             }
             steps.insert(path, wanted);
         }
-        let steps = steps.into_iter().map(|(path, after)| PathDiff { before: self.state(&path).cloned(), after, path });
+        let steps = steps.into_iter().map(|(path, after)| Diff { before: self.state(&path).cloned(), after, path });
         RevertPlan { steps: steps.collect(), ..self.plan }
     }
 }

@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::history::{
-    git::GitReport,
-    model::{
-        change::Change,
-        entry::PathDiff,
-        moves::Move,
-        path::RelPath,
-        snapshot::Snapshot,
-        summary::{PathSample, visible_diffs},
+use crate::{
+    history::{
+        git::GitReport,
+        model::{
+            change::Change,
+            moves::Move,
+            snapshot::Snapshot,
+            summary::{PathSample, visible_diffs},
+        },
+        notice::Notice,
+        run::{RunInfo, SkipReason},
+        selection::PathSelection,
     },
-    notice::Notice,
-    run::{RunInfo, SkipReason},
-    selection::PathSelection,
+    tree::{Diff, RelPath},
 };
 
 pub struct RevertRequest<'a> {
@@ -58,7 +59,7 @@ pub struct RevertOutcome {
     /// The change that it became.
     pub change_id: Option<String>,
     /// In path order, under the paths that hold after `moved`.
-    pub done: Vec<PathDiff>,
+    pub done: Vec<Diff>,
     pub moved: Vec<Move>,
     /// Those of `done` that keep later edits.
     pub merged: BTreeSet<RelPath>,

@@ -6,19 +6,20 @@ use super::{
     report::{RestoreReport, RevertRequest},
     rounds::Revert,
 };
-use crate::history::{
-    error::{HistoryError, Result},
-    model::{
-        change::{CallInfo, Change},
-        entry::{PathDiff, PathState, UntrackedReason},
-        path::RelPath,
-        snapshot::Snapshot,
-        summary::visible_diffs,
+use crate::{
+    history::{
+        error::{HistoryError, Result},
+        model::{
+            change::{CallInfo, Change},
+            snapshot::Snapshot,
+            summary::visible_diffs,
+        },
+        run::range::{Attribution, attribution},
+        selection::PathSelection,
+        session::{History, Session},
+        store::{Store, unless_damaged},
     },
-    run::range::{Attribution, attribution},
-    selection::PathSelection,
-    session::{History, Session},
-    store::{Store, unless_damaged},
+    tree::{Diff, Entry, RelPath, UntrackedReason},
 };
 
 impl History {
@@ -32,7 +33,7 @@ impl History {
         let reverted = visible_diffs(&outcome.done).map(|(_, step)| &step.path);
         let changed_from_outside =
             reverted.filter(|path| restore.outside.binary_search(path).is_ok()).cloned().collect();
-        let is_older_source = |step: &PathDiff| step.is_change() && matches!(step.after, Some(PathState::File { .. }));
+        let is_older_source = |step: &Diff| step.is_change() && matches!(step.after, Some(Entry::File { .. }));
         let may_leave_stale_builds = outcome.done.iter().any(is_older_source)
             && (restore.skips_output || outcome.is_partial() || !request.selection.is_everything());
         Ok(RestoreReport { snapshot: restore.snapshot, changed_from_outside, may_leave_stale_builds, outcome })
@@ -66,7 +67,7 @@ impl Revert for Restore<'_> {
             None => {
                 self.outside = changed_between_calls(store, self.snapshot.serial)?;
                 self.skips_output = store.index.entries().any(|entry| {
-                    matches!(entry.state, PathState::Skipped(UntrackedReason::Rebuildable | UntrackedReason::Excluded))
+                    matches!(entry.state, Entry::Skipped(UntrackedReason::Rebuildable | UntrackedReason::Excluded))
                 });
                 let existed = |path: &RelPath| contents.binary_search_by(|it| it.0.cmp(path)).is_ok();
                 let selection = self.request.selection.settle(|path| existed(path) || store.index.get(path).is_some());

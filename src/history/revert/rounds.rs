@@ -7,16 +7,16 @@ use super::{
     plan::RevertPlan,
     report::{RevertOutcome, RevertRequest},
 };
-use crate::history::{
-    error::{HistoryError, Result},
-    git::GitPlan,
-    model::{
-        change::CallInfo,
-        entry::{PathDiff, PathState, UntrackedReason},
+use crate::{
+    history::{
+        error::{HistoryError, Result},
+        git::GitPlan,
+        model::change::CallInfo,
+        notice::Notice,
+        run::{SkipReason, moves::MoveStep},
+        session::{History, LOCK_TIMEOUT, Session},
     },
-    notice::Notice,
-    run::{SkipReason, moves::MoveStep},
-    session::{History, LOCK_TIMEOUT, Session},
+    tree::{Diff, Entry, UntrackedReason},
 };
 
 const MAX_ROUNDS: usize = 8;
@@ -87,9 +87,9 @@ impl History {
                 plan.git.report = self.wait_for_session(&mut notices, |session| session.apply_git(git, &cause))?;
             }
             // A damaged copy of a file that is still there is made afresh, and a folder may have become readable.
-            let was_unreadable = |step: &PathDiff| {
+            let was_unreadable = |step: &Diff| {
                 step.is_change()
-                    && step.before.as_ref().and_then(PathState::untracked_reason) == Some(UntrackedReason::Unreadable)
+                    && step.before.as_ref().and_then(Entry::untracked_reason) == Some(UntrackedReason::Unreadable)
             };
             let has_damage = round == 0 && plan.left.values().any(|reason| *reason == SkipReason::Damaged);
             let is_worth_another = plan.moves.steps.is_empty() && (has_damage || plan.steps.iter().any(was_unreadable));
@@ -121,7 +121,7 @@ impl RevertOutcome {
         self.moved.extend(plan.moves.net_moves());
         for step in plan.moves.steps {
             if let MoveStep::Remove(path, state) = step {
-                self.done.push(PathDiff { path, before: Some(state), after: None });
+                self.done.push(Diff { path, before: Some(state), after: None });
             }
         }
         self.merged.extend(plan.merged.into_keys());

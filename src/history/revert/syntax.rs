@@ -2,11 +2,12 @@
 
 use crate::{
     documents::{Grammar, syntax::added_error},
-    history::{error::Result, model::path::RelPath, run::version::PathVersion, store::Objects},
+    history::{error::Result, run::version::PathVersion, store::Objects},
     text::{
         encoding,
         syntax::{Finding, Format},
     },
+    tree::RelPath,
 };
 
 /// A grammar's parser has no bounds of its own, and here it runs in the server, under the store's lock.

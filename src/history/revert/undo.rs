@@ -7,24 +7,25 @@ use super::{
     rounds::Revert,
     worktrees::spare_worktrees,
 };
-use crate::history::{
-    error::{HistoryError, Result},
-    model::{
-        change::{CallInfo, Change, UndoState, Undoes},
-        entry::{PathState, differ},
-        moves::Move,
-        path::RelPath,
-        summary::visible_diffs,
+use crate::{
+    history::{
+        error::{HistoryError, Result},
+        model::{
+            change::{CallInfo, Change, UndoState, Undoes},
+            moves::Move,
+            summary::visible_diffs,
+        },
+        run::{
+            SkipReason,
+            range::{Attribution, ChangeRange, is_killed_undo},
+            rewind::LoadedRange,
+            version::{PathVersion, merge_versions},
+        },
+        selection::PathSelection,
+        session::{History, Session},
+        store::{Store, unless_damaged},
     },
-    run::{
-        SkipReason,
-        range::{Attribution, ChangeRange, is_killed_undo},
-        rewind::LoadedRange,
-        version::{PathVersion, merge_versions},
-    },
-    selection::PathSelection,
-    session::{History, Session},
-    store::{Store, unless_damaged},
+    tree::{Entry, RelPath, differ},
 };
 
 /// A person can save a file while a command runs this long.
@@ -121,7 +122,7 @@ impl Revert for Undo<'_> {
         let mut new_folders = Vec::new();
         rewind.tracks.retain(|path, track| {
             let is_selected = selection.holds(path) || selection.holds(&track.present_path);
-            let is_folder = track.present.as_ref().or(track.start()).is_some_and(PathState::is_folder);
+            let is_folder = track.present.as_ref().or(track.start()).is_some_and(Entry::is_folder);
             // A folder comes and goes with what is selected in it.
             let is_implied = is_folder && selection.passes_through(path);
             chosen.is_whole &= is_selected || is_implied || !differ(track.present.as_ref(), track.start());
@@ -240,7 +241,7 @@ impl Revert for PartRevert<'_> {
     fn plan(&mut self, session: &mut Session) -> Result<(RevertPlan, CallInfo)> {
         let Store { index, objects, .. } = &mut *session.store;
         let present = PathVersion::stored(index.state(self.path));
-        let mode = present.state.as_ref().and_then(PathState::mode).unwrap_or_default();
+        let mode = present.state.as_ref().and_then(Entry::mode).unwrap_or_default();
         let [seen, wanted] = [self.seen, self.wanted].map(|bytes| PathVersion::of_bytes(bytes.to_vec(), mode));
         let merged = merge_versions(objects, [&seen, &present, &wanted])?;
         let target: Result<_, SkipReason> = merged.conflict.map_or(Ok(merged.version), Err);

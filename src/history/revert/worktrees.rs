@@ -1,12 +1,14 @@
 //! A linked worktree whose records stay in git keeps its files. Without its `.git` file, the person's next git command
 //! there would act on the repository around it.
 
-use crate::history::{
-    error::Result,
-    git::GitReport,
-    model::path::RelPath,
-    run::{SkipReason, rewind::RunRewind},
-    store::{Store, unless_damaged},
+use crate::{
+    history::{
+        error::Result,
+        git::GitReport,
+        run::{SkipReason, rewind::RunRewind},
+        store::{Store, unless_damaged},
+    },
+    tree::RelPath,
 };
 
 /// Takes out of `rewind` each worktree that it would remove although `git` leaves it, and gives those folders.

@@ -7,10 +7,10 @@ use crate::{
     fs::{Dir, FileKind, FileTime, Stat, set_access_list},
     history::{
         error::{HistoryError, Result},
-        model::{entry::PathState, hash::Hash, path::RelPath},
         run::SkipReason,
         session::Session,
     },
+    tree::{Entry, Hash, RelPath},
 };
 
 impl From<io::Error> for SkipReason {
@@ -34,7 +34,7 @@ pub struct EntryWrite<'a> {
     pub path: &'a RelPath,
     pub staged_name: String,
     /// What must be there now.
-    pub replaced: Option<&'a PathState>,
+    pub replaced: Option<&'a Entry>,
     pub time: Option<FileTime>,
 }
 
@@ -88,22 +88,22 @@ pub fn check(
     session: &mut Session,
     dir: &Dir,
     path: &RelPath,
-    expected: Option<&PathState>,
+    expected: Option<&Entry>,
     will_go: bool,
 ) -> Result<Stat, SkipReason> {
-    if will_go && let Some(PathState::File { content, .. }) = expected {
+    if will_go && let Some(Entry::File { content, .. }) = expected {
         session.store.objects.verify(content.map_err(SkipReason::NoCopyOfPresent)?)?;
     }
     let stat = dir.stat(path.name())?.ok_or(SkipReason::ChangedSince)?;
     let is_as_expected = match (expected, stat.kind) {
-        (Some(PathState::Folder { .. }), FileKind::Dir) => true,
-        (Some(PathState::Link { target, .. }), FileKind::Link) => {
+        (Some(Entry::Folder { .. }), FileKind::Dir) => true,
+        (Some(Entry::Link { target, .. }), FileKind::Link) => {
             dir.read_link(path.name())?.as_os_str().as_bytes() == &**target
         }
-        (Some(PathState::File { content: Err(_), size, mtime, .. }), FileKind::File) => {
+        (Some(Entry::File { content: Err(_), size, mtime, .. }), FileKind::File) => {
             (*size, *mtime) == (stat.size, stat.mtime)
         }
-        (Some(PathState::File { content: Ok(hash), size, .. }), FileKind::File) if *size == stat.size => {
+        (Some(Entry::File { content: Ok(hash), size, .. }), FileKind::File) if *size == stat.size => {
             let known = session.store.index.get(path).filter(|known| known.state.content() == Some(*hash));
             known.is_some_and(|known| known.stamp.matches(&stat))
                 || (Hash::of_reader(dir.open_file(path.name())?.0)? == *hash && dir.stat(path.name())? == Some(stat))

@@ -6,17 +6,18 @@ use std::{
 };
 
 use super::{rewind::RunRewind, version::PathVersion};
-use crate::history::{
-    error::Result,
-    model::{
-        entry::{PathDiff, PathState, differ},
-        moves::{Move, MoveMap, besides_moves},
-        path::RelPath,
-        summary::{DiffKind, visible_diffs},
+use crate::{
+    history::{
+        error::Result,
+        model::{
+            moves::{Move, MoveMap, besides_moves},
+            summary::visible_diffs,
+        },
+        selection::PathSelection,
+        session::History,
+        store::{Objects, Store, unless_damaged},
     },
-    selection::PathSelection,
-    session::History,
-    store::{Objects, Store, unless_damaged},
+    tree::{Diff, DiffKind, Entry, RelPath, differ},
 };
 
 /// How much [`History::read_files`] reads under one turn of the store's lock.
@@ -27,8 +28,8 @@ pub struct FileDiff {
     /// The old path if it was deleted, else the new one.
     pub path: RelPath,
     pub moved_from: Option<RelPath>,
-    pub before: Option<PathState>,
-    pub after: Option<PathState>,
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
     /// Somebody else changed the same lines. It is shown as the calls left it, and an undo would leave it.
     pub overlaps: bool,
     /// The bytes before and after, where they come from a merge.
@@ -59,11 +60,11 @@ impl FileDiff {
         !differ(self.before.as_ref(), self.after.as_ref())
     }
 
-    pub fn states(&self) -> impl Iterator<Item = &PathState> {
+    pub fn states(&self) -> impl Iterator<Item = &Entry> {
         self.before.iter().chain(&self.after)
     }
 
-    fn new(PathDiff { path, before, after }: PathDiff, old_path: Option<RelPath>) -> Self {
+    fn new(Diff { path, before, after }: Diff, old_path: Option<RelPath>) -> Self {
         let mut file = Self { path, moved_from: None, before, after, overlaps: false, unstored: [None, None] };
         match (old_path.filter(|old| *old != file.path), file.kind()) {
             (Some(old), DiffKind::Deleted) => file.path = old,
@@ -74,11 +75,11 @@ impl FileDiff {
     }
 
     /// The files of one change, or of the difference from a snapshot, in path order.
-    pub(in crate::history) fn of_diffs(diffs: &[PathDiff], moves: &[Move], selection: &PathSelection) -> Vec<Self> {
+    pub(in crate::history) fn of_diffs(diffs: &[Diff], moves: &[Move], selection: &PathSelection) -> Vec<Self> {
         let (old_paths, rest) = (MoveMap::backward(moves), besides_moves(diffs, moves));
         let mut files: Vec<_> =
             visible_diffs(&rest).map(|(_, diff)| Self::new(diff.clone(), old_paths.follow(&diff.path))).collect();
-        for PathDiff { path, after, .. } in diffs {
+        for Diff { path, after, .. } in diffs {
             if let (Some(old), Some(state)) = (old_paths.follow(path), after)
                 && rest.binary_search_by(|diff| diff.path.cmp(path)).is_err()
             {
@@ -93,23 +94,22 @@ impl FileDiff {
         store: &mut Store,
         rewind: &RunRewind,
         selection: &PathSelection,
-    ) -> Result<(Vec<Self>, Vec<PathDiff>)> {
+    ) -> Result<(Vec<Self>, Vec<Diff>)> {
         let (mut diffs, mut files) = (Vec::new(), Vec::new());
         for (old_path, track) in &rewind.tracks {
             if !selection.holds(old_path) && !selection.holds(&track.present_path) {
                 continue;
             }
             let (before, after, overlaps) = match track.without_changes(&mut store.objects)? {
-                _ if matches!(track.present, Some(PathState::Skipped(_))) => {
+                _ if matches!(track.present, Some(Entry::Skipped(_))) => {
                     (PathVersion::stored(track.start()), PathVersion::stored(track.present.as_ref()), false)
                 }
                 Ok(before) => (before, PathVersion::stored(track.present.as_ref()), false),
                 Err(_) => (PathVersion::stored(track.start()), track.with_changes_alone(&mut store.objects)?, true),
             };
-            let diff = PathDiff { path: old_path.clone(), before: before.state, after: after.state };
+            let diff = Diff { path: old_path.clone(), before: before.state, after: after.state };
             if diff.is_change() {
-                let file =
-                    Self::new(PathDiff { path: track.present_path.clone(), ..diff.clone() }, Some(old_path.clone()));
+                let file = Self::new(Diff { path: track.present_path.clone(), ..diff.clone() }, Some(old_path.clone()));
                 files.push(Self { overlaps, unstored: [before.unstored, after.unstored], ..file });
                 diffs.push(diff);
             }
@@ -129,9 +129,9 @@ impl FileDiff {
         Ok((Self::select(files, selection), diffs))
     }
 
-    fn only_moved(old: RelPath, path: RelPath, state: &PathState) -> Option<Self> {
-        let diff = || PathDiff { path, before: Some(state.clone()), after: Some(state.clone()) };
-        matches!(state, PathState::File { .. } | PathState::Link { .. }).then(|| Self::new(diff(), Some(old)))
+    fn only_moved(old: RelPath, path: RelPath, state: &Entry) -> Option<Self> {
+        let diff = || Diff { path, before: Some(state.clone()), after: Some(state.clone()) };
+        matches!(state, Entry::File { .. } | Entry::Link { .. }).then(|| Self::new(diff(), Some(old)))
     }
 
     fn select(mut files: Vec<Self>, selection: &PathSelection) -> Vec<Self> {
@@ -139,9 +139,7 @@ impl FileDiff {
         let ends = files.iter().filter_map(|file| Some([file.moved_from.as_ref()?, &file.path])).flatten();
         let implied: HashSet<RelPath> = ends.flat_map(RelPath::ancestors).collect();
         files.retain(|file| {
-            file.kind() == DiffKind::Modified
-                || !file.states().all(PathState::is_folder)
-                || !implied.contains(&file.path)
+            file.kind() == DiffKind::Modified || !file.states().all(Entry::is_folder) || !implied.contains(&file.path)
         });
         files.retain(|file| selection.holds(&file.path) || file.moved_from.iter().any(|old| selection.holds(old)));
         files.sort_by(|one, other| one.path.cmp(&other.path));
@@ -149,12 +147,12 @@ impl FileDiff {
     }
 
     fn read(&self, objects: &mut Objects, max_bytes: u64) -> Result<[FileContent; 2]> {
-        let mut read = |state: &Option<PathState>, unstored: &Option<Arc<[u8]>>| -> Result<_> {
+        let mut read = |state: &Option<Entry>, unstored: &Option<Arc<[u8]>>| -> Result<_> {
             Ok(match (state, unstored) {
-                (Some(PathState::File { content: Err(_), .. }), _) => FileContent::NoCopy,
-                (Some(PathState::File { size, .. }), _) if *size > max_bytes => FileContent::TooLarge,
+                (Some(Entry::File { content: Err(_), .. }), _) => FileContent::NoCopy,
+                (Some(Entry::File { size, .. }), _) if *size > max_bytes => FileContent::TooLarge,
                 (_, Some(bytes)) => FileContent::Bytes(bytes.to_vec()),
-                (Some(PathState::File { content: Ok(hash), .. }), _) => {
+                (Some(Entry::File { content: Ok(hash), .. }), _) => {
                     unless_damaged(objects.read(*hash))?.map_or(FileContent::Damaged, FileContent::Bytes)
                 }
                 _ => FileContent::None,

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use crate::history::model::{entry::PathState, index::Index, moves::Move, path::RelPath};
+use crate::{
+    history::model::{index::Index, moves::Move},
+    tree::{Entry, RelPath},
+};
 
 /// A folder that a rename needs, until the undo gives it the mode that it had.
-pub static PLAIN_FOLDER: PathState = PathState::Folder { mode: 0o755, mtime: (0, 0), unlisted: None };
+pub static PLAIN_FOLDER: Entry = Entry::Folder { mode: 0o755, mtime: (0, 0), unlisted: None };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum MoveStep {
     /// Removes a file or link that stands where a folder is needed.
-    Remove(RelPath, PathState),
+    Remove(RelPath, Entry),
     MakeFolder(RelPath),
     Rename(Move),
 }
@@ -40,7 +43,7 @@ impl MovePlan {
     }
 
     /// What will be at `path` after the steps.
-    pub fn state<'a>(&self, index: &'a Index, path: &RelPath) -> Option<&'a PathState> {
+    pub fn state<'a>(&self, index: &'a Index, path: &RelPath) -> Option<&'a Entry> {
         if self.slots.is_empty() {
             return index.state(path);
         }
@@ -74,7 +77,7 @@ impl MovePlan {
     pub fn reverse(&mut self, index: &Index, done: &Move) -> bool {
         let missing: Vec<_> = done.from.ancestors().take_while(|folder| self.state(index, folder).is_none()).collect();
         let footing = done.from.ancestors().nth(missing.len()).and_then(|folder| self.state(index, &folder));
-        if self.state(index, &done.from).is_some() || !footing.is_some_and(PathState::is_folder) {
+        if self.state(index, &done.from).is_some() || !footing.is_some_and(Entry::is_folder) {
             return false;
         }
         missing.into_iter().rev().for_each(|folder| self.push(MoveStep::MakeFolder(folder)));

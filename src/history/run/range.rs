@@ -9,7 +9,7 @@ use crate::{
         error::{HistoryError, Result},
         model::{
             change::{Change, Uncertainty, UndoState, Undoes},
-            git::GitMove,
+            git::GitChange,
         },
         store::Store,
     },
@@ -47,7 +47,7 @@ pub struct RunInfo {
     /// The calls that history could not record when they ran.
     pub unrecorded: Vec<Change>,
     /// What moved in git while a job ran or after a call was interrupted. It may be the person's.
-    pub git_apart: Vec<GitMove>,
+    pub git_apart: Vec<GitChange>,
 }
 
 impl ChangeRange {

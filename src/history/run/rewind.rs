@@ -7,16 +7,17 @@ use super::{
     range::{Attribution, ChangeRange, is_killed_undo},
     track::PathTrack,
 };
-use crate::history::{
-    error::Result,
-    model::{
-        entry::{PathDiff, PathState, differ},
-        index::Index,
-        moves::{Move, MoveMap, besides_moves},
-        path::RelPath,
+use crate::{
+    history::{
+        error::Result,
+        model::{
+            index::Index,
+            moves::{Move, MoveMap, besides_moves},
+        },
+        selection::PathSelection,
+        store::{Store, unless_damaged},
     },
-    selection::PathSelection,
-    store::{Store, unless_damaged},
+    tree::{Diff, Entry, RelPath, differ},
 };
 
 /// The changes of a range, read from the store.
@@ -29,7 +30,7 @@ pub struct LoadedRange {
 struct LoadedChange {
     is_taken_back: bool,
     /// Empty unless it is taken back, or is an undo that was killed.
-    diffs: Vec<PathDiff>,
+    diffs: Vec<Diff>,
     moves: Vec<(Move, MoveTreatment)>,
 }
 
@@ -169,7 +170,7 @@ impl LoadedRange {
         let moves = self.changes.iter().flat_map(|change| &change.moves);
         let old_places: HashSet<_> = moves.map(|(each, _)| each.from.clone()).collect();
         // The old places that only the changes to take back have filled, with what each held before the later ones.
-        let mut refilled: HashMap<RelPath, Option<Option<PathState>>> = HashMap::new();
+        let mut refilled: HashMap<RelPath, Option<Option<Entry>>> = HashMap::new();
         for change in self.changes.iter_mut().rev() {
             for diff in change.diffs.iter().filter(|diff| change.is_taken_back && old_places.contains(&diff.path)) {
                 let present = || Some(rewind.moves.state(index, &diff.path).cloned());
@@ -241,8 +242,8 @@ impl RunRewind {
 
     /// The entries of a moved folder that were deleted since, where a new folder stands in its old place. As moves of
     /// their own, they come back there with the edits that the person made in between.
-    fn deleted_entries(&self, index: &Index, folder: &Move, diffs: &[PathDiff]) -> Vec<Move> {
-        if !self.moves.state(index, &folder.from).is_some_and(PathState::is_folder) {
+    fn deleted_entries(&self, index: &Index, folder: &Move, diffs: &[Diff]) -> Vec<Move> {
+        if !self.moves.state(index, &folder.from).is_some_and(Entry::is_folder) {
             return Vec::new();
         }
         let beneath = diffs[diffs.partition_point(|diff| diff.path <= folder.from)..]
@@ -261,7 +262,7 @@ fn drop_hidden(tracks: &mut BTreeMap<RelPath, PathTrack>) {
     let mut hidden: Option<RelPath> = None;
     tracks.retain(|path, track| {
         let is_beneath = hidden.as_ref().is_some_and(|folder| path.is_within(folder));
-        if matches!(track.present, Some(PathState::Skipped(_))) {
+        if matches!(track.present, Some(Entry::Skipped(_))) {
             hidden = Some(path.clone());
         }
         !is_beneath

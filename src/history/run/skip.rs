@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::history::model::{entry::UntrackedReason, path::RelPath};
+use crate::tree::{RelPath, UntrackedReason};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SkipReason {

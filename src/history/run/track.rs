@@ -6,15 +6,9 @@ use super::{
     version::{MergedVersion, PathVersion, merge_versions},
 };
 use crate::{
-    history::{
-        error::Result,
-        model::{
-            entry::{PathState, differ},
-            path::RelPath,
-        },
-        store::Objects,
-    },
+    history::{error::Result, store::Objects},
     text::{lines::are_too_many_to_compare, merge::follow_lines},
+    tree::{Entry, RelPath, differ},
 };
 
 /// What the changes did to one path.
@@ -22,14 +16,14 @@ use crate::{
 pub struct PathTrack {
     /// Where it is now.
     pub present_path: RelPath,
-    pub present: Option<PathState>,
+    pub present: Option<Entry>,
     /// Each state before and after, oldest first. Between two of these, somebody else changed the path.
-    steps: Vec<(Option<PathState>, Option<PathState>)>,
+    steps: Vec<(Option<Entry>, Option<Entry>)>,
 }
 
 impl PathTrack {
     /// What the path held before the first of the changes.
-    pub fn start(&self) -> Option<&PathState> {
+    pub fn start(&self) -> Option<&Entry> {
         self.steps.first()?.0.as_ref()
     }
 
@@ -37,9 +31,9 @@ impl PathTrack {
         self.steps.last().is_some_and(|(_, after)| after.is_none())
     }
 
-    pub(super) fn push(&mut self, before: Option<PathState>, after: Option<PathState>) {
+    pub(super) fn push(&mut self, before: Option<Entry>, after: Option<Entry>) {
         // Beneath a folder that gained a marker, nobody knows what the change left.
-        let after = after.filter(|state| !matches!(state, PathState::Skipped(_)));
+        let after = after.filter(|state| !matches!(state, Entry::Skipped(_)));
         match self.steps.last_mut() {
             Some((_, last)) if !differ(last.as_ref(), before.as_ref()) => *last = after,
             _ => self.steps.push((before, after)),

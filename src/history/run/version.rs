@@ -6,13 +6,10 @@ use super::skip::SkipReason;
 use crate::{
     history::{
         error::Result,
-        model::{
-            entry::{PathState, differ},
-            hash::Hash,
-        },
         store::{Objects, unless_damaged},
     },
     text::{lines, merge},
+    tree::{Entry, Hash, differ},
 };
 
 /// A merge holds three versions and its result in memory.
@@ -21,7 +18,7 @@ pub const MAX_MERGED_BYTES: u64 = 16 << 20;
 /// What a path holds, which may be nothing.
 #[derive(Debug, Clone, Default)]
 pub struct PathVersion {
-    pub state: Option<PathState>,
+    pub state: Option<Entry>,
     /// The content of a file that is not in the store, such as the result of a merge.
     pub unstored: Option<Arc<[u8]>>,
 }
@@ -33,12 +30,12 @@ pub struct MergedVersion {
 }
 
 impl PathVersion {
-    pub fn stored(state: Option<&PathState>) -> Self {
+    pub fn stored(state: Option<&Entry>) -> Self {
         Self { state: state.cloned(), unstored: None }
     }
 
     pub fn of_bytes(bytes: Vec<u8>, mode: u32) -> Self {
-        let state = PathState::File { mode, mtime: (0, 0), size: bytes.len() as u64, content: Ok(Hash::of(&bytes)) };
+        let state = Entry::File { mode, mtime: (0, 0), size: bytes.len() as u64, content: Ok(Hash::of(&bytes)) };
         Self { state: Some(state), unstored: Some(bytes.into()) }
     }
 
@@ -50,8 +47,8 @@ impl PathVersion {
     pub fn read(&self, objects: &mut Objects) -> Result<Result<Arc<[u8]>, SkipReason>> {
         Ok(match (&self.unstored, &self.state) {
             (Some(bytes), _) => Ok(Arc::clone(bytes)),
-            (_, Some(PathState::File { size, .. })) if *size > MAX_MERGED_BYTES => Err(SkipReason::TooLargeToMerge),
-            (_, Some(PathState::File { content: Ok(hash), .. })) => {
+            (_, Some(Entry::File { size, .. })) if *size > MAX_MERGED_BYTES => Err(SkipReason::TooLargeToMerge),
+            (_, Some(Entry::File { content: Ok(hash), .. })) => {
                 unless_damaged(objects.read(*hash))?.map(Arc::from).ok_or(SkipReason::Damaged)
             }
             _ => Err(SkipReason::ChangedSince),
@@ -60,8 +57,7 @@ impl PathVersion {
 
     fn with_mode(&self, new_mode: Option<u32>) -> Self {
         let mut version = self.clone();
-        if let (Some(PathState::File { mode, .. } | PathState::Folder { mode, .. }), Some(new)) =
-            (&mut version.state, new_mode)
+        if let (Some(Entry::File { mode, .. } | Entry::Folder { mode, .. }), Some(new)) = (&mut version.state, new_mode)
         {
             *mode = new;
         }
@@ -84,15 +80,15 @@ pub fn merge_versions(objects: &mut Objects, versions: [&PathVersion; 3]) -> Res
         (Some(one), Some(other)) => one.has_same_content(other),
         (one, other) => one.is_none() && other.is_none(),
     };
-    let mode = merge::pick(versions.map(|version| version.state.as_ref().and_then(PathState::mode)));
-    let all_are = |test: fn(&PathState) -> bool| versions.iter().all(|it| it.state.as_ref().is_some_and(test));
+    let mode = merge::pick(versions.map(|version| version.state.as_ref().and_then(Entry::mode)));
+    let all_are = |test: fn(&Entry) -> bool| versions.iter().all(|it| it.state.as_ref().is_some_and(test));
     if is_same(current, wanted) {
         return clean(current.with_mode(mode));
     }
-    if is_same(base, current) && base.state.as_ref().is_some_and(PathState::is_folder) {
+    if is_same(base, current) && base.state.as_ref().is_some_and(Entry::is_folder) {
         return clean(wanted.clone());
     }
-    if !all_are(|state| matches!(state, PathState::File { .. })) {
+    if !all_are(|state| matches!(state, Entry::File { .. })) {
         return conflict(SkipReason::ChangedSince);
     }
     if is_same(base, current) {

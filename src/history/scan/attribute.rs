@@ -12,9 +12,7 @@ use crate::{
         error::Result,
         model::{
             change::{CallInfo, ChangeSet, Origin, Uncertainty},
-            entry::{PathDiff, PathState},
             git::{GitDiff, ItemDiff},
-            path::RelPath,
         },
         session::Session,
         store::{
@@ -22,6 +20,7 @@ use crate::{
             running::{Announcement, RunningCalls},
         },
     },
+    tree::{Diff, Entry, RelPath},
 };
 
 impl Session<'_> {
@@ -101,7 +100,7 @@ impl Session<'_> {
         let added = set.diffs.iter().filter(|diff| diff.before.is_none());
         let with_new_names: HashSet<&[u8]> = added.map(|diff| diff.path.split().0).collect();
         // A deletion leaves only its folder's time, unless a new name has moved that too.
-        let time_of = |diff: &PathDiff| match (&diff.after, diff.path.parent()) {
+        let time_of = |diff: &Diff| match (&diff.after, diff.path.parent()) {
             (None, Some(parent)) if !with_new_names.contains(parent.bytes()) => Some(self.stat_of(&parent)?.mtime),
             (None, _) => None,
             (Some(_), _) => Some(self.stat_of(&diff.path)?.ctime),
@@ -125,10 +124,10 @@ fn instant_of((seconds, nanos): FileTime) -> Option<Instant> {
 }
 
 /// Takes out the diffs that are exactly what `call` was about to write.
-fn take_planned(diffs: &mut Vec<PathDiff>, call: &Announcement) -> Vec<PathDiff> {
+fn take_planned(diffs: &mut Vec<Diff>, call: &Announcement) -> Vec<Diff> {
     let planned: HashMap<_, _> = call.writes.iter().map(|(path, content)| (path, *content)).collect();
-    let is_planned = |diff: &mut PathDiff| {
-        let content = diff.after.as_ref().and_then(PathState::content);
+    let is_planned = |diff: &mut Diff| {
+        let content = diff.after.as_ref().and_then(Entry::content);
         content.is_some() && planned.get(&diff.path).copied() == content
     };
     diffs.extract_if(.., is_planned).collect()
@@ -145,7 +144,7 @@ fn split(set: ChangeSet, count: usize, owner_of_git: usize, owner_of: impl Fn(&R
     }
     // The folders above the present diff that go whole, outermost first.
     let mut wholes: Vec<(RelPath, usize)> = Vec::new();
-    let is_folder = |state: &Option<PathState>| state.as_ref().is_some_and(PathState::is_folder);
+    let is_folder = |state: &Option<Entry>| state.as_ref().is_some_and(Entry::is_folder);
     for diff in set.diffs {
         wholes.retain(|(top, _)| diff.path.is_within(top));
         let of_move = owners_of_ends.get(&diff.path).copied();

@@ -5,19 +5,19 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::{Author, Scan, ScanProgress, copy::Copier};
-use crate::history::{
-    error::Result,
-    model::{
-        entry::{Observation, PathState, UntrackedReason, differ},
-        path::RelPath,
+use crate::{
+    history::{
+        error::Result,
+        model::entry::Observation,
+        session::Session,
+        store::{CHUNK, CollectRequest},
+        walk::MANY_FINDINGS,
     },
-    session::Session,
-    store::{CHUNK, CollectRequest},
-    walk::MANY_FINDINGS,
+    tree::{Entry, RelPath, UntrackedReason, differ},
 };
 
 fn size_of_file(finding: &Observation) -> u64 {
-    finding.state().map_or(0, PathState::size)
+    finding.state().map_or(0, Entry::size)
 }
 
 impl Session<'_> {
@@ -50,7 +50,7 @@ impl Session<'_> {
     fn waiting_in(&self, folder: &RelPath, takes_small: bool, keep: Option<&str>) -> impl Iterator<Item = Observation> {
         let freeable = self.store.freeable_sparing(keep);
         self.store.index.listing(folder).iter().filter_map(move |(name, entry)| {
-            let PathState::File { content: Err(reason), size, .. } = entry.state else { return None };
+            let Entry::File { content: Err(reason), size, .. } = entry.state else { return None };
             let may_fit = reason == UntrackedReason::NoRoom && size <= freeable;
             ((may_fit || reason == UntrackedReason::Pending) && (size <= CHUNK as u64) == takes_small).then(|| {
                 let mut file = Observation { path: folder.join(name), entry: Some(entry.clone()) };
@@ -69,7 +69,7 @@ impl Session<'_> {
             let known = index.state(&finding.path);
             let same = known.filter(|known| !differ(Some(known), finding.state()));
             // An unchanged file without a copy can wait for the next command, or for more room.
-            match (same.and_then(PathState::untracked_reason), scan.author) {
+            match (same.and_then(Entry::untracked_reason), scan.author) {
                 _ if !copies_new && known.is_none() && !index.knows_absent(&finding.path) => {}
                 (Some(reason), Author::Command(..)) => finding.set_untracked_reason(reason),
                 (Some(UntrackedReason::NoRoom), _) if size_of_file(finding) > freeable => {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gix_glob::wildmatch;
 
-use crate::history::model::{change::CallInfo, path::RelPath};
+use crate::{history::model::change::CallInfo, tree::RelPath};
 
 /// Programs that write nothing but their output.
 const READERS: [&str; 28] = [

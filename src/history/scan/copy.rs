@@ -15,13 +15,12 @@ use crate::{
         error::{HistoryError, Result},
         model::{
             clock::Clock,
-            entry::{FileId, IndexEntry, Observation, PathState, StatDigest, UntrackedReason},
-            hash::Hash,
+            entry::{IndexEntry, Observation},
             index::Index,
-            path::RelPath,
         },
         store::{CHUNK, Objects, PackedChunk},
     },
+    tree::{Entry, FileId, Hash, RelPath, StatDigest, UntrackedReason},
 };
 
 pub struct Copier<'a> {
@@ -99,9 +98,9 @@ impl Copier<'_> {
             Err(CopyError::Store(error)) => return Err(error),
         };
         // A write during the reading moves the file's times past this stamp, so the next scan reads it again.
-        let stamp = if size == stat.size { StatDigest::settled(&stat, since) } else { StatDigest::NONE };
+        let stamp = if size == stat.size { StatDigest::unless_racy(&stat, since) } else { StatDigest::NONE };
         finding.entry =
-            Some(IndexEntry { state: PathState::file(&Stat { size, ..stat }, content), stamp, id: FileId::of(&stat) });
+            Some(IndexEntry { state: Entry::file(&Stat { size, ..stat }, content), stamp, id: FileId::of(&stat) });
         let list = access_list(&file, &stat);
         self.access_lists.lock().push(SeenAccessList { path: finding.path.clone(), content: content.ok(), list });
         Ok(())
@@ -127,7 +126,7 @@ impl Copier<'_> {
             return Err(CopyError::Untracked(UntrackedReason::TooLarge));
         }
         // Most likely only its stamp is new. An edit may have cut its copy elsewhere, so no chunk would match.
-        let is_alike = |known: &PathState| known.content().is_some() && known.size() == stat.size;
+        let is_alike = |known: &Entry| known.content().is_some() && known.size() == stat.size;
         if stat.size > CHUNK as u64 && self.index.state(path).is_some_and(is_alike) {
             let hash = Hash::of_reader(file.take(stat.size))?;
             if self.objects.lock().has(hash) {
@@ -180,11 +179,11 @@ pub struct SeenAccessList {
 impl Observation {
     /// Why a file has no copy.
     pub fn file_untracked_reason(&self) -> Option<UntrackedReason> {
-        self.state().filter(|state| matches!(state, PathState::File { .. }))?.untracked_reason()
+        self.state().filter(|state| matches!(state, Entry::File { .. }))?.untracked_reason()
     }
 
     pub fn set_untracked_reason(&mut self, reason: UntrackedReason) {
-        if let Some(IndexEntry { state: PathState::File { content, .. }, .. }) = &mut self.entry {
+        if let Some(IndexEntry { state: Entry::File { content, .. }, .. }) = &mut self.entry {
             *content = Err(reason);
         }
     }

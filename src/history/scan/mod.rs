@@ -17,9 +17,8 @@ use super::{
     error::{HistoryError, Result},
     model::{
         change::{CallInfo, ChangeSet, Uncertainty},
-        entry::{FileId, Observation, PathDiff, PathState, StatDigest, UntrackedReason, differ},
+        entry::Observation,
         moves::{Move, MoveMap},
-        path::RelPath,
         summary::UntrackedPaths,
     },
     notice::Notice,
@@ -27,7 +26,10 @@ use super::{
     store::JournalRecord,
     walk::{TreeWalk, WalkOutcome, parent::ParentLookup},
 };
-use crate::fs::file_time;
+use crate::{
+    fs::file_time,
+    tree::{Diff, Entry, FileId, RelPath, StatDigest, UntrackedReason, differ},
+};
 
 /// How long work without a deadline holds the store before it lets other calls in.
 pub const LOCK_SLICE: Duration = Duration::from_secs(3);
@@ -233,15 +235,15 @@ impl Session<'_> {
     /// False for a finding that must not reach the index.
     fn count_finding(&self, finding: &Observation, outcome: &mut ScanOutcome) -> bool {
         let (known, found) = (self.store.index.state(&finding.path), finding.state());
-        match found.and_then(PathState::untracked_reason) {
+        match found.and_then(Entry::untracked_reason) {
             // It looks as it did when it was copied. Its stale stamp has it read next time.
-            Some(UntrackedReason::Pending) if known.and_then(PathState::content).is_some() && !differ(known, found) => {
+            Some(UntrackedReason::Pending) if known.and_then(Entry::content).is_some() && !differ(known, found) => {
                 outcome.is_partial = true;
                 outcome.unread += 1;
                 return false;
             }
             Some(UntrackedReason::Pending) | None => {}
-            Some(reason) if reason.is_shortfall() && known.and_then(PathState::untracked_reason) != Some(reason) => {
+            Some(reason) if reason.is_shortfall() && known.and_then(Entry::untracked_reason) != Some(reason) => {
                 outcome.untracked.add(reason, &finding.path);
             }
             Some(_) => {}
@@ -301,9 +303,8 @@ impl Session<'_> {
         }
         // A rebuildable folder that only moved has not been lost.
         let forward = MoveMap::forward(&moves);
-        let has_moved =
-            |diff: &PathDiff| forward.follow(&diff.path).is_some_and(|to| self.store.index.get(&to).is_some());
-        diffs.retain(|diff| !(matches!(diff.before, Some(PathState::Skipped(_))) && has_moved(diff)));
+        let has_moved = |diff: &Diff| forward.follow(&diff.path).is_some_and(|to| self.store.index.get(&to).is_some());
+        diffs.retain(|diff| !(matches!(diff.before, Some(Entry::Skipped(_))) && has_moved(diff)));
         Ok(ChangeSet { diffs, moves, ..ChangeSet::default() })
     }
 

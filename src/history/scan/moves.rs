@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use crate::history::model::{
-    entry::{FileId, IndexEntry, Observation, PathState, StatDigest},
-    index::Index,
-    moves::{Move, MoveMap, without_nesting},
-    path::RelPath,
+use crate::{
+    history::model::{
+        entry::{IndexEntry, Observation},
+        index::Index,
+        moves::{Move, MoveMap, without_nesting},
+    },
+    tree::{Entry, FileId, RelPath, StatDigest},
 };
 
 /// The moves that `findings`, which are in path order, show. They come in the order of their targets.
@@ -22,9 +24,7 @@ pub fn find_moves(index: &Index, findings: &[Observation]) -> Vec<Move> {
     }
     // A folder may leave a link in its place, as in `mv app backend; ln -s backend app`.
     let has_left = |finding: &&Observation| match finding.state() {
-        Some(PathState::File { .. } | PathState::Link { .. }) => {
-            index.state(&finding.path).is_some_and(PathState::is_folder)
-        }
+        Some(Entry::File { .. } | Entry::Link { .. }) => index.state(&finding.path).is_some_and(Entry::is_folder),
         found => found.is_none(),
     };
     let departed = findings.iter().filter(has_left).flat_map(|gone| index.tree(&gone.path));
@@ -41,9 +41,9 @@ pub fn find_moves(index: &Index, findings: &[Observation]) -> Vec<Move> {
         };
         // An inode's number is used again at once, so there must be more to go by.
         let is_same = match (&then.state, &now.state) {
-            (PathState::Skipped(reason), _) if reason.moves_whole() => then.state == now.state && !to.is_python_cache(),
-            (PathState::Skipped(_), _) => false,
-            (PathState::Folder { .. }, PathState::Folder { .. }) => is_untouched(then, now) || keeps_a_child(),
+            (Entry::Skipped(reason), _) if reason.moves_whole() => then.state == now.state && !to.is_python_cache(),
+            (Entry::Skipped(_), _) => false,
+            (Entry::Folder { .. }, Entry::Folder { .. }) => is_untouched(then, now) || keeps_a_child(),
             _ => is_untouched(then, now),
         };
         if is_same && !moves.last().is_some_and(|outer| to.is_within(&outer.to)) {

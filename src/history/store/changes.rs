@@ -8,14 +8,13 @@ use crate::{
         error::{HistoryError, Result},
         model::{
             change::{CallInfo, Change, ChangeSet, Origin, Uncertainty, UndoState, Watermarks, is_id, new_id},
-            entry::PathDiff,
             git::GitDiff,
             moves::{Move, chain_moves},
-            path::RelPath,
             summary::Summary,
         },
     },
     text::escape::truncate_chars,
+    tree::{Diff, RelPath},
 };
 
 impl Store {
@@ -27,7 +26,7 @@ impl Store {
         })
     }
 
-    pub fn diffs(&mut self, change: &Change) -> Result<Vec<PathDiff>> {
+    pub fn diffs(&mut self, change: &Change) -> Result<Vec<Diff>> {
         self.objects.read_value(change.diffs)
     }
 
@@ -195,7 +194,7 @@ fn merge(mut first: ChangeSet, second: ChangeSet) -> ChangeSet {
     ChangeSet { diffs, moves, git: first.git }
 }
 
-impl PathDiff {
+impl Diff {
     /// As with a virtual environment that a scan met before its marker was written.
     fn was_never_covered(&self) -> bool {
         self.before.is_none() && self.after.as_ref().is_some_and(|state| state.mtime().is_none())

@@ -14,10 +14,8 @@ use super::{
 };
 use crate::{
     fs::is_staged_name,
-    history::{
-        error::Result,
-        model::{hash::Hash, path::RelPath},
-    },
+    history::error::Result,
+    tree::{Hash, RelPath},
 };
 
 /// What a collection is asked for.

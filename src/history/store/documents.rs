@@ -6,15 +6,16 @@ use super::{
     Store,
     records::{JournalRecord, StoredDocument, kind},
 };
-use crate::history::{
-    error::Result,
-    model::{
-        change::{Change, Watermarks},
-        hash::Hash,
-        path::RelPath,
-        policy::HistoryPolicy,
-        snapshot::Snapshot,
+use crate::{
+    history::{
+        error::Result,
+        model::{
+            change::{Change, Watermarks},
+            policy::HistoryPolicy,
+            snapshot::Snapshot,
+        },
     },
+    tree::{Hash, RelPath},
 };
 
 /// A document that the store holds decoded, in a field of its own.

@@ -5,13 +5,15 @@
 use std::{cmp::Reverse, collections::HashSet};
 
 use super::{CHUNK, Store, kind, live::LiveObjects, unless_damaged};
-use crate::history::{
-    error::Result,
-    model::{
-        change::{Change, Watermarks},
-        entry::{PathState, UntrackedReason},
-        summary::Summary,
+use crate::{
+    history::{
+        error::Result,
+        model::{
+            change::{Change, Watermarks},
+            summary::Summary,
+        },
     },
+    tree::{Entry, UntrackedReason},
 };
 
 /// What was given up to make room.
@@ -110,7 +112,7 @@ impl Store {
         let mut diffs = unless_damaged(self.diffs(&change))?.unwrap_or_default();
         let mut has_lost = false;
         for state in diffs.iter_mut().flat_map(|diff| diff.before.iter_mut().chain(&mut diff.after)) {
-            if let PathState::File { content, .. } = state
+            if let Entry::File { content, .. } = state
                 && content.is_ok_and(|hash| !self.objects.has(hash))
             {
                 *content = Err(UntrackedReason::NoRoom);

@@ -10,11 +10,9 @@ use super::{
     objects::Location,
     records::{JournalRecord, StoredDocument, kind},
 };
-use crate::history::model::{
-    change::CallInfo,
-    entry::{IndexEntry, PathState, StatDigest, UntrackedReason},
-    hash::Hash,
-    path::RelPath,
+use crate::{
+    history::model::{change::CallInfo, entry::IndexEntry},
+    tree::{Entry, Hash, RelPath, StatDigest, UntrackedReason},
 };
 
 /// The first record of `payload` as format 2 has it, and the bytes after it.
@@ -52,7 +50,7 @@ enum RecordV1 {
     Stored(Hash, Location),
     Synced,
     Lost(Hash),
-    Seen(RelPath, Option<(PathState, StatDigest)>),
+    Seen(RelPath, Option<(Entry, StatDigest)>),
     Change(Box<ChangeV1>),
     DropChange(String),
     Snapshot(SnapshotV1),

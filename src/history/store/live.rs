@@ -3,15 +3,16 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Objects, documents::CoreDocument, unless_damaged};
-use crate::history::{
-    error::Result,
-    model::{
-        change::Change,
-        entry::PathDiff,
-        git::{GitDiff, GitSnapshot},
-        hash::Hash,
-        snapshot::{Snapshot, Tree},
+use crate::{
+    history::{
+        error::Result,
+        model::{
+            change::Change,
+            git::{GitDiff, GitSnapshot},
+            snapshot::{Snapshot, Tree},
+        },
     },
+    tree::{Diff, Hash},
 };
 
 /// About what one object adds to the journal.
@@ -101,7 +102,7 @@ impl<'a> LiveObjects<'a> {
         change.moves.map(|moves| self.add_content(moves)).transpose()?;
         self.add_value::<GitDiff>(change.git)?.hashes().try_for_each(|hash| self.add_content(hash))?;
         let (mut has_small, mut has_large) = (change.git.is_some(), false);
-        for diff in self.add_value::<Vec<PathDiff>>(Some(change.diffs))? {
+        for diff in self.add_value::<Vec<Diff>>(Some(change.diffs))? {
             if diff.states().any(|state| state.content().is_some() && state.size() > max_file_bytes) {
                 has_large = true;
                 continue;

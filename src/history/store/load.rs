@@ -17,8 +17,9 @@ use crate::{
     fs::Dir,
     history::{
         error::{HistoryError, Result},
-        model::{change::Watermarks, clock::Clock, git::GitIndex, hash::Hash, index::Index},
+        model::{change::Watermarks, clock::Clock, git::RepositoryMirror, index::Index},
     },
+    tree::Hash,
 };
 
 impl Store {
@@ -45,7 +46,7 @@ impl Store {
     fn read(dir: &Arc<Dir>, clock: &Arc<Clock>) -> Result<Self> {
         let is_outdated = files::check_format(dir)?;
         let mut store = Self {
-            git: GitIndex::default(),
+            git: RepositoryMirror::default(),
             marks: Watermarks::default(),
             was_rescued: false,
             evicted: Evicted::default(),

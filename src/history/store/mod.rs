@@ -38,16 +38,17 @@ use super::{
     model::{
         change::{Change, Watermarks},
         clock::Clock,
-        entry::{IndexEntry, PathState},
-        git::GitIndex,
-        hash::Hash,
+        entry::IndexEntry,
+        git::RepositoryMirror,
         index::Index,
-        path::RelPath,
         policy::HistoryPolicy,
         snapshot::Snapshot,
     },
 };
-use crate::fs::Dir;
+use crate::{
+    fs::Dir,
+    tree::{Entry, Hash, RelPath},
+};
 
 pub const JOURNAL_FILE: &str = journal::NAME;
 
@@ -59,7 +60,7 @@ pub struct Store {
     pub dir: Arc<Dir>,
     pub objects: Objects,
     pub index: Index,
-    pub git: GitIndex,
+    pub git: RepositoryMirror,
     /// Oldest first, as are the snapshots.
     pub changes: Vec<Change>,
     pub snapshots: Vec<Snapshot>,
@@ -154,9 +155,9 @@ impl Store {
             }
             JournalRecord::Seen(path, entry) => {
                 let new = entry.as_ref().map(|entry| &entry.state);
-                if self.freeable < u64::MAX && !new.is_some_and(PathState::is_folder) {
+                if self.freeable < u64::MAX && !new.is_some_and(Entry::is_folder) {
                     let is_released =
-                        |old: &PathState| old.content().is_some() && old.content() != new.and_then(PathState::content);
+                        |old: &Entry| old.content().is_some() && old.content() != new.and_then(Entry::content);
                     let released = self.index.tree(&path).filter(|(_, old)| is_released(&old.state));
                     self.freeable = released.fold(self.freeable, |sum, (_, old)| sum.saturating_add(old.state.size()));
                 }

@@ -13,8 +13,13 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::packs::{Extent, Packs};
-use crate::history::error::{HistoryError, Result};
-use crate::history::model::{hash::Hash, paged_map::PagedMap};
+use crate::{
+    history::{
+        error::{HistoryError, Result},
+        model::paged_map::PagedMap,
+    },
+    tree::Hash,
+};
 
 pub const CHUNK: usize = 64 << 10;
 

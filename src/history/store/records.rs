@@ -8,9 +8,12 @@ use std::io;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::objects::Location;
-use crate::history::{
-    error::Result,
-    model::{entry::IndexEntry, git::GitRecord, hash::Hash, path::RelPath},
+use crate::{
+    history::{
+        error::Result,
+        model::{entry::IndexEntry, git::GitRecord},
+    },
+    tree::{Hash, RelPath},
 };
 
 /// Stored in postcard encoding, so this list is closed: what is new goes into a document.

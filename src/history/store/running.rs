@@ -22,10 +22,8 @@ use super::{
 };
 use crate::{
     fs::{Dir, FileTime},
-    history::{
-        error::Result,
-        model::{change::CallInfo, hash::Hash, path::RelPath},
-    },
+    history::{error::Result, model::change::CallInfo},
+    tree::{Hash, RelPath},
 };
 
 pub(super) const RUNNING_FOLDER: &str = "running";

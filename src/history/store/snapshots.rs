@@ -8,14 +8,13 @@ use crate::{
         error::{HistoryError, Result},
         model::{
             change::{is_id, new_id},
-            entry::{PathState, UntrackedReason},
-            path::RelPath,
             snapshot::{Snapshot, Tree, TreeItem},
             summary::UntrackedPaths,
         },
         selection::PathSelection,
     },
     text::escape::truncate_chars,
+    tree::{Entry, RelPath, UntrackedReason},
 };
 
 impl Store {
@@ -62,7 +61,7 @@ impl Store {
     }
 
     /// What `snapshot` holds of `selection`, and the folders above that, in path order.
-    pub fn contents(&mut self, snapshot: &Snapshot, selection: &PathSelection) -> Result<Vec<(RelPath, PathState)>> {
+    pub fn contents(&mut self, snapshot: &Snapshot, selection: &PathSelection) -> Result<Vec<(RelPath, Entry)>> {
         let (mut contents, mut pending) = (Vec::new(), vec![(None, snapshot.tree)]);
         while let Some((folder, tree)) = pending.pop() {
             for TreeItem { name, state, beneath } in self.objects.read_value::<Tree>(tree)? {

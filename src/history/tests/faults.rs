@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{model::entry::PathState, model::path::RelPath, *};
+use super::*;
 use crate::{
     fs::Dir,
     history::{
@@ -13,6 +13,7 @@ use crate::{
         scan::{Author, Scan},
         session::Session,
     },
+    tree::{Entry, RelPath},
 };
 
 pub(super) fn packs(project: &Project) -> Vec<PathBuf> {
@@ -208,11 +209,11 @@ fn a_forged_change_writes_nowhere_that_it_should_not() {
     std::os::unix::fs::symlink("..", project.root.join("out")).unwrap();
     let forge = |session: &mut Session| {
         let content = Ok(session.store.objects.put(b"forged", u64::MAX)?);
-        let before = Some(PathState::File { mode: 0o644, mtime: (0, 0), size: 6, content });
+        let before = Some(Entry::File { mode: 0o644, mtime: (0, 0), size: 6, content });
         let mut paths = ["../escaped", "out/escaped", ".git/hook", "new/.GIT/hook", "/escaped", "."]
             .map(|it| RelPath::from(Path::new(it)));
         paths.sort();
-        let diffs = paths.map(|path| entry::PathDiff { path, before: before.clone(), after: None });
+        let diffs = paths.map(|path| entry::Diff { path, before: before.clone(), after: None });
         session.store.add_change(
             change::Origin::of(&CallInfo::new("forged", "")),
             change::ChangeSet { diffs: diffs.to_vec(), ..Default::default() },

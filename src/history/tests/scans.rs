@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{
     fs::Dir,
-    history::{model::hash::Hash, store::running::Announcement, walk::MANY_FINDINGS},
+    history::{store::running::Announcement, walk::MANY_FINDINGS},
+    tree::Hash,
 };
 
 /// The note on the change, without its id.

@@ -18,11 +18,11 @@ use crate::{
     history::{
         coverage::Coverage,
         model::{
-            entry::{IndexEntry, Observation, PathState, StatDigest, UntrackedReason},
+            entry::{IndexEntry, Observation},
             index::Index,
-            path::RelPath,
         },
     },
+    tree::{Entry, RelPath, StatDigest, UntrackedReason},
     workspace::watch::ChangeFeed,
 };
 
@@ -85,9 +85,9 @@ impl TreeWalk<'_> {
     /// A folder that was not finished must be listed again, and says so if it is new.
     fn unsettle_what_was_cut(&self, WalkOutcome { findings, cut, .. }: &mut WalkOutcome) {
         for finding in findings.iter_mut().filter(|finding| !cut.is_empty() && cut.contains(&finding.path)) {
-            if let Some(IndexEntry { state: PathState::Folder { unlisted, .. }, stamp, .. }) = &mut finding.entry {
+            if let Some(IndexEntry { state: Entry::Folder { unlisted, .. }, stamp, .. }) = &mut finding.entry {
                 let known = self.index.state(&finding.path).filter(|state| state.is_folder());
-                *unlisted = known.map_or(Some(UntrackedReason::Pending), PathState::untracked_reason);
+                *unlisted = known.map_or(Some(UntrackedReason::Pending), Entry::untracked_reason);
                 *stamp = StatDigest::NONE;
             }
         }

@@ -5,13 +5,8 @@ use std::io;
 use super::TreeWalk;
 use crate::{
     fs::{Dir, FileKind, Stat},
-    history::{
-        coverage,
-        model::{
-            entry::{Observation, PathState, UntrackedReason},
-            path::RelPath,
-        },
-    },
+    history::{coverage, model::entry::Observation},
+    tree::{Entry, RelPath, UntrackedReason},
 };
 
 /// The folder that holds a path, or why history does not get there.
@@ -48,13 +43,13 @@ impl TreeWalk<'_> {
             }
             let stat = Stat::of(&dir)?;
             let reason = match self.index.state(&folder) {
-                Some(PathState::Folder { mode, .. }) if *mode == stat.mode => continue,
-                Some(PathState::Folder { unlisted: reason, .. }) => *reason,
-                Some(PathState::File { .. } | PathState::Link { .. }) => None,
+                Some(Entry::Folder { mode, .. }) if *mode == stat.mode => continue,
+                Some(Entry::Folder { unlisted: reason, .. }) => *reason,
+                Some(Entry::File { .. } | Entry::Link { .. }) => None,
                 None if is_new(&folder) => None,
                 _ => Some(UntrackedReason::Pending),
             };
-            findings.push(Observation::new(&folder, Some(PathState::folder(&stat, reason))));
+            findings.push(Observation::new(&folder, Some(Entry::folder(&stat, reason))));
         }
         Ok(ParentLookup::Found(dir))
     }

@@ -17,11 +17,9 @@ use crate::{
     fs::{Dir, FileKind, Stat, access_list, is_staged_name, work_queue::WorkQueue},
     history::{
         coverage,
-        model::{
-            entry::{FileId, IndexEntry, Observation, PathState, StatDigest, UntrackedReason},
-            path::RelPath,
-        },
+        model::entry::{IndexEntry, Observation},
     },
+    tree::{Entry, FileId, RelPath, StatDigest, UntrackedReason},
 };
 
 /// The most names in one task, and the work that makes more threads worth starting.
@@ -98,13 +96,13 @@ impl<'a> SharedWalk<'a> {
         let is_late = self.walk.deadline.is_some_and(|deadline| Instant::now() > deadline);
         let cut = match task {
             Task::Folder { path, stat, known, .. } if is_late => {
-                if !known.is_some_and(|known| matches!(known.state, PathState::Skipped(_))) {
-                    out.report(&path, known, PathState::folder(&stat, None).into());
+                if !known.is_some_and(|known| matches!(known.state, Entry::Skipped(_))) {
+                    out.report(&path, known, Entry::folder(&stat, None).into());
                 }
                 path
             }
             Task::Folder { path, stat, known, .. } if self.may_postpone(&path, known) => {
-                out.report(&path, known, PathState::folder(&stat, Some(UntrackedReason::Pending)).into());
+                out.report(&path, known, Entry::folder(&stat, Some(UntrackedReason::Pending)).into());
                 out.postponed.push(path);
                 return None;
             }
@@ -150,7 +148,7 @@ impl<'a> SharedWalk<'a> {
             self.trusted_device == Some(stat.device) && known.stamp.matches(stat) && known.id != FileId::UNKNOWN
         };
         let unchanged = known.filter(is_unchanged).map(|known| &known.state);
-        if matches!(unchanged, Some(PathState::Skipped(_))) {
+        if matches!(unchanged, Some(Entry::Skipped(_))) {
             return None;
         }
         let opened = parent.open_dir(path.name()).and_then(|dir| match unchanged {
@@ -175,7 +173,7 @@ impl<'a> SharedWalk<'a> {
             }
             // What it held is kept, rather than taken for deleted.
             Err(_) => {
-                out.report(path, known, PathState::folder(stat, Some(UntrackedReason::Unreadable)).into());
+                out.report(path, known, Entry::folder(stat, Some(UntrackedReason::Unreadable)).into());
                 return None;
             }
         };
@@ -199,12 +197,12 @@ impl<'a> SharedWalk<'a> {
     ) -> Option<Vec<NamedEntry<'a>>> {
         // The index has no temporary files, so their folder is listed for as long as it holds one.
         let has_staged = entries.iter().any(|(name, _)| is_staged_name(name));
-        let stamp = if has_staged { StatDigest::NONE } else { StatDigest::settled(stat, self.walk.since) };
+        let stamp = if has_staged { StatDigest::NONE } else { StatDigest::unless_racy(stat, self.walk.since) };
         if let Some(reason) = coverage::marked(path, &entries, self.walk.index) {
-            out.report(path, known, IndexEntry { state: PathState::Skipped(reason), stamp, id });
+            out.report(path, known, IndexEntry { state: Entry::Skipped(reason), stamp, id });
             return None;
         }
-        out.report(path, known, IndexEntry { state: PathState::folder(stat, None), stamp, id });
+        out.report(path, known, IndexEntry { state: Entry::folder(stat, None), stamp, id });
         let mut found: Vec<_> = entries.into_iter().map(|(name, _)| name.into_vec()).collect();
         found.sort_unstable();
         let listing = self.walk.index.listing(path);
@@ -234,12 +232,12 @@ impl<'a> SharedWalk<'a> {
             Ok(None) => return out.findings.push(Observation { path: folder.join(name), entry: None }),
             Err(_) if known.is_some() => return,
             Err(_) => {
-                return out.report(&folder.join(name), known, PathState::Skipped(UntrackedReason::Unreadable).into());
+                return out.report(&folder.join(name), known, Entry::Skipped(UntrackedReason::Unreadable).into());
             }
         };
         if let Some(reason) = coverage.skips(folder, name, stat.kind) {
             let born = reason.moves_whole().then(|| dir.birth_time(os_name)).flatten();
-            let entry = IndexEntry { id: FileId::of_folder(&stat, born), ..PathState::Skipped(reason).into() };
+            let entry = IndexEntry { id: FileId::of_folder(&stat, born), ..Entry::Skipped(reason).into() };
             return out.report(&folder.join(name), known, entry);
         }
         if stat.kind == FileKind::Dir {
@@ -262,16 +260,15 @@ impl<'a> SharedWalk<'a> {
             // Format 1 kept no ids.
             Some(known) => known.state.clone(),
             None if stat.kind == FileKind::Link => {
-                dir.read_link(os_name).map_or(PathState::Skipped(UntrackedReason::Unreadable), |target| {
-                    PathState::Link { mtime: stat.mtime, target: target.into_os_string().into_vec().into() }
+                dir.read_link(os_name).map_or(Entry::Skipped(UntrackedReason::Unreadable), |target| Entry::Link {
+                    mtime: stat.mtime,
+                    target: target.into_os_string().into_vec().into(),
                 })
             }
-            None if stat.size > coverage.policy.max_file_bytes => {
-                PathState::file(&stat, Err(UntrackedReason::TooLarge))
-            }
-            None => PathState::file(&stat, Err(UntrackedReason::Pending)),
+            None if stat.size > coverage.policy.max_file_bytes => Entry::file(&stat, Err(UntrackedReason::TooLarge)),
+            None => Entry::file(&stat, Err(UntrackedReason::Pending)),
         };
-        let entry = IndexEntry { state, stamp: StatDigest::settled(&stat, self.walk.since), id };
+        let entry = IndexEntry { state, stamp: StatDigest::unless_racy(&stat, self.walk.since), id };
         out.findings.push(Observation { path: folder.join(name), entry: Some(entry) });
     }
 }

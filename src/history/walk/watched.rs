@@ -7,11 +7,8 @@ use parking_lot::Mutex;
 use super::{TreeWalk, WalkOutcome};
 use crate::{
     fs::Stat,
-    history::model::{
-        entry::{Observation, PathState},
-        index::Index,
-        path::RelPath,
-    },
+    history::model::{entry::Observation, index::Index},
+    tree::{Entry, RelPath},
     workspace::{
         policy::VENV_MARKER,
         watch::{ChangeFeed, Changes},
@@ -49,7 +46,7 @@ impl FileWatch {
                 return TreeWalk { watches_all: true, ..walk }.descend(&whole_tree);
             }
         };
-        let root_mode = walk.index.state(&RelPath::default()).and_then(PathState::mode);
+        let root_mode = walk.index.state(&RelPath::default()).and_then(Entry::mode);
         if changed.has_vanished_file || root_mode != Some(Stat::of(walk.root)?.mode) {
             return walk.descend(&whole_tree);
         }
@@ -76,7 +73,7 @@ impl FileWatch {
         if recent.is_empty() {
             return;
         }
-        let files = findings.iter().filter(|finding| matches!(finding.state(), Some(PathState::File { .. })));
+        let files = findings.iter().filter(|finding| matches!(finding.state(), Some(Entry::File { .. })));
         for file in files.take(RECENT_FILES / 2) {
             recent.retain(|path| *path != file.path);
             recent.push_front(file.path.clone());
@@ -98,7 +95,7 @@ fn newest_files(index: &Index) -> VecDeque<RelPath> {
     let mut newest = Vec::new();
     for (folder, entries) in index.folders() {
         for (name, entry) in entries.iter() {
-            let PathState::File { mtime, .. } = entry.state else { continue };
+            let Entry::File { mtime, .. } = entry.state else { continue };
             let at = newest.partition_point(|(newer, _, _)| *newer >= mtime);
             if at < RECENT_FILES {
                 newest.insert(at, (mtime, folder, name));
@@ -116,8 +113,8 @@ fn rescan_root(index: &Index, mut path: RelPath) -> Option<RelPath> {
         // What lies directly in a virtual environment decides whether the folder is covered.
         let is_venv = !parent.is_root() && index.listing(&parent).get(VENV_MARKER.as_bytes()).is_some();
         match index.state(&parent) {
-            Some(PathState::Folder { unlisted: None, .. }) if !is_venv || depth > 0 => break,
-            Some(PathState::Skipped(_)) if depth > 0 => return None,
+            Some(Entry::Folder { unlisted: None, .. }) if !is_venv || depth > 0 => break,
+            Some(Entry::Skipped(_)) if depth > 0 => return None,
             _ => {}
         }
         path = parent;

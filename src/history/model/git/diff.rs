@@ -9,7 +9,7 @@ use super::{
     file::{GitFile, GitFiles},
     index::{GitFolder, RepositoryId},
 };
-use crate::history::model::{hash::Hash, path::RelPath};
+use crate::tree::{Hash, RelPath};
 
 /// One item going from one value to another. `None` is absence.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::role::GitRole;
 use crate::{
     fs::{FileTime, Stat},
-    history::model::{entry::StatDigest, hash::Hash, path::RelPath},
+    tree::{Hash, RelPath, StatDigest},
 };
 
 /// Files are stored in pieces of this size, so that one scan can go on with a pack where the last one stopped.

@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::file::{GitFile, GitFiles};
-use crate::history::model::{hash::Hash, path::RelPath};
+use crate::tree::{Hash, RelPath};
 
 /// Stays with a repository when its folder is moved, or deleted and made again.
 pub type RepositoryId = u64;
@@ -88,12 +88,12 @@ impl Repository {
 }
 
 #[derive(Debug, Default)]
-pub struct GitIndex {
+pub struct RepositoryMirror {
     repositories: BTreeMap<RepositoryId, Repository>,
     bulk_bytes: u64,
 }
 
-impl GitIndex {
+impl RepositoryMirror {
     pub fn get(&self, id: RepositoryId) -> Option<&Repository> {
         self.repositories.get(&id)
     }

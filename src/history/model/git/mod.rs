@@ -9,7 +9,7 @@ mod role;
 
 pub use diff::{Checkout, GitDiff, GitSnapshot, ItemDiff, Lifecycle, RepositoryDiff, RepositorySnapshot};
 pub use file::{GitContent, GitFile, GitFiles, PIECE_BYTES};
-pub use index::{GitFolder, GitIndex, GitRecord, PrunedFile, Repository, RepositoryId};
-pub use moves::{GitMove, GitMoveKind, GitSummary};
+pub use index::{GitFolder, GitRecord, PrunedFile, Repository, RepositoryId, RepositoryMirror};
+pub use moves::{GitChange, GitMoveKind, GitSummary};
 pub use notice::GitNotice;
 pub use role::{GitRole, split_worktree};

@@ -10,13 +10,13 @@ use super::{
     index::GitFolder,
     role::{GitRole, split_worktree},
 };
-use crate::history::model::path::RelPath;
+use crate::tree::RelPath;
 
 const MAX_SUMMARY_MOVES: usize = 20;
 
 /// Names and values come from the workspace: escape them for display.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct GitMove {
+pub struct GitChange {
     /// The git folder's path in the workspace. `None` for the repository around it.
     pub repository: Option<String>,
     /// The linked worktree whose `HEAD` or index it is.
@@ -72,7 +72,7 @@ pub enum GitMoveKind {
 /// The first moves of a change, for notes and listings.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GitSummary {
-    pub moves: Vec<GitMove>,
+    pub moves: Vec<GitChange>,
     pub total: u64,
 }
 
@@ -88,7 +88,7 @@ impl GitMoveKind {
     }
 }
 
-impl GitMove {
+impl GitChange {
     /// A move of the repository as a whole.
     pub fn new(folder: &GitFolder, kind: GitMoveKind) -> Self {
         Self { repository: folder.label(), worktree: None, kind }
@@ -157,13 +157,13 @@ impl GitDiff {
     }
 
     /// Its net moves.
-    pub fn moves(&self) -> Vec<GitMove> {
+    pub fn moves(&self) -> Vec<GitChange> {
         let mut by_repository: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for diff in &self.repositories {
             by_repository.entry(diff.id).or_default().push(diff);
         }
         let mut moves = by_repository.values().flat_map(|diffs| net_moves(diffs)).collect();
-        GitMove::tidy(&mut moves);
+        GitChange::tidy(&mut moves);
         moves
     }
 
@@ -176,7 +176,7 @@ impl GitDiff {
 }
 
 /// `diffs` are of one repository, oldest first.
-fn net_moves(diffs: &[&RepositoryDiff]) -> Vec<GitMove> {
+fn net_moves(diffs: &[&RepositoryDiff]) -> Vec<GitChange> {
     let Some(RepositoryDiff { folder, .. }) = diffs.last() else { return Vec::new() };
     let mut wholes = Vec::new();
     let mut items: BTreeMap<&RelPath, ItemDiff> = BTreeMap::new();
@@ -212,8 +212,8 @@ fn net_moves(diffs: &[&RepositoryDiff]) -> Vec<GitMove> {
     }
     let changed =
         items.values().filter(|item| !GitFile::are_same(&item.path, item.before.as_ref(), item.after.as_ref()));
-    let of_items = changed.map(|item| GitMove::of_item(folder, item)).filter(|each| !is_new || each.runs_by_itself());
-    wholes.into_iter().map(|kind| GitMove::new(folder, kind)).chain(of_items).collect()
+    let of_items = changed.map(|item| GitChange::of_item(folder, item)).filter(|each| !is_new || each.runs_by_itself());
+    wholes.into_iter().map(|kind| GitChange::new(folder, kind)).chain(of_items).collect()
 }
 
 fn text(bytes: &[u8]) -> String {

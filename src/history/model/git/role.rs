@@ -1,6 +1,6 @@
 //! What each file in a git folder is for, as gitrepository-layout(5) describes.
 
-use crate::history::model::path::RelPath;
+use crate::tree::RelPath;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum GitRole {

@@ -3,7 +3,7 @@
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use super::{super::storage::in_session, *};
-use crate::history::model::entry::{PathState, differ};
+use crate::tree::{Entry, differ};
 
 /// Far more than the recent files, which are looked at whatever the watcher says.
 const OLD_FILES: usize = 120;
@@ -51,7 +51,7 @@ fn operate_unkindly(random: &mut Rng, project: &Project, watching: &History) -> 
     Ok(())
 }
 
-fn known_states(history: &History) -> BTreeMap<RelPath, PathState> {
+fn known_states(history: &History) -> BTreeMap<RelPath, Entry> {
     in_session(history, |session| {
         Ok(session.store.index.tree(&RelPath::default()).map(|(path, entry)| (path, entry.state.clone())).collect())
     })

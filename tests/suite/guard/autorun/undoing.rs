@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{HOOK, approved, holding, local_config, repository};
-use crate::{history_git::host, support::Scene};
+use crate::{history::git::host, support::Scene};
 
 #[test]
 fn an_undo_takes_a_reported_hook_and_key_back() {

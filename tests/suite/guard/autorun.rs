@@ -7,7 +7,7 @@ use std::{fs, os::unix::fs::PermissionsExt, process::Output};
 use serde_json::json;
 
 use crate::{
-    history_git::{host, linked_worktree},
+    history::git::{host, linked_worktree},
     support::{BINARY, Client, Scene, eventually},
 };
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{edit, show_run, undo_run};
 use crate::{
-    history_git::{git, host, own_change, picture, repository, undo},
+    history::git::{git, host, own_change, picture, repository, undo},
     support::Scene,
 };
 

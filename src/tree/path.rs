@@ -1,4 +1,4 @@
-//! Paths as history keeps them: bytes, relative to the workspace root, never resolved.
+//! A path in a tree: bytes, relative to its root, never resolved.
 
 use std::{borrow::Borrow, cmp::Ordering, ffi::OsStr, fmt, io, os::unix::ffi::OsStrExt, path::Path};
 

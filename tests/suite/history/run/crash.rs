@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{terminal, undo_run};
 use crate::{
-    history_git::{git, host, picture, repository},
+    history::git::{git, host, picture, repository},
     support::{Client, Scene},
 };
 

@@ -147,7 +147,7 @@ fn sources(folders: &OsStr) -> BTreeMap<&'static str, Vec<PathBuf>> {
 /// The corpus is a frozen one, so that no change to this project's own source moves the result.
 #[test]
 fn a_short_pass_of_misquoted_edits() {
-    let tally = experiment(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/edit_corpus").as_ref(), 1, 400);
+    let tally = experiment(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/text/edit_corpus").as_ref(), 1, 400);
     assert!(tally["right"] >= 380, "{tally:?}");
 }
 

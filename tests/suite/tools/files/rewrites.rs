@@ -1,4 +1,4 @@
-//! Files as people save them, calls as models make them, and other programs that write meanwhile.
+//! Writes over files that exist: several at once, in their own line ends, and beside other programs that write.
 
 use std::{
     fs::{self, OpenOptions},
@@ -190,7 +190,7 @@ fn a_subfolder_follows_the_line_ends_of_its_repository() {
     let scene = Scene::new();
     scene.put(".gitattributes", "app/*.bat eol=crlf\n");
     scene.put("app/old", "");
-    crate::history_git::host(&scene.root, "git init -q");
+    crate::history::git::host(&scene.root, "git init -q");
     let mut client = scene.serve_with(&[("WORKSPACE_ROOT", scene.root.join("app").to_str().unwrap())]);
     overwrite(&mut client, "a.bat", "one\n");
     scene.holds("app/a.bat", "one\r\n");

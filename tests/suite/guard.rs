@@ -1,0 +1,4 @@
+//! What no undo can mend.
+
+mod autorun;
+mod secrets;

@@ -1,0 +1,5 @@
+//! The processes behind commands: what they can reach, and on which machines.
+
+mod confine;
+mod network;
+mod setup;

@@ -1,0 +1,3 @@
+//! Edits of real source.
+
+mod edit_accuracy;

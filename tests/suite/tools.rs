@@ -1,0 +1,6 @@
+//! Each tool, as a client calls it.
+
+mod commands;
+mod files;
+mod resources;
+mod search;
