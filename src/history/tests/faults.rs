@@ -9,7 +9,7 @@ use super::*;
 use crate::{
     fs::Dir,
     history::{
-        model::{change, entry},
+        model::change,
         scan::{Author, Scan},
         session::Session,
     },
@@ -213,7 +213,7 @@ fn a_forged_change_writes_nowhere_that_it_should_not() {
         let mut paths = ["../escaped", "out/escaped", ".git/hook", "new/.GIT/hook", "/escaped", "."]
             .map(|it| RelPath::from(Path::new(it)));
         paths.sort();
-        let diffs = paths.map(|path| entry::Diff { path, before: before.clone(), after: None });
+        let diffs = paths.map(|path| crate::tree::Diff { path, before: before.clone(), after: None });
         session.store.add_change(
             change::Origin::of(&CallInfo::new("forged", "")),
             change::ChangeSet { diffs: diffs.to_vec(), ..Default::default() },

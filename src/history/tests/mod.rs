@@ -20,7 +20,7 @@ use super::{
     session::STORE_FOLDER,
     *,
 };
-use crate::{fs::FileTime, render, settings::Settings, workspace::Workspace};
+use crate::{fs::FileTime, render, settings::Settings, tree::RelPath, workspace::Workspace};
 
 /// Each entry's mode with its kind, its content or target, and its time.
 type Picture = BTreeMap<PathBuf, (u32, Vec<u8>, FileTime)>;
