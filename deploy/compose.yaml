@@ -1,4 +1,4 @@
-# The fleet behind a bearer token, at http://localhost:8000/mcp. docs/fleet.md has the rest.
+# The fleet behind a bearer token, at http://localhost:8000/mcp. docs/teams.md has the rest.
 #
 #   export MCP_BEARER_TOKEN=$(openssl rand -hex 32)
 #   docker compose -f deploy/compose.yaml up -d

@@ -1,4 +1,4 @@
-# The fleet on Kubernetes, with two replicas behind a bearer token. docs/kubernetes.md has the rest.
+# The fleet on Kubernetes, with two replicas behind a bearer token. docs/teams.md has the rest.
 #
 #   kubectl apply -k deploy/kubernetes
 apiVersion: kustomize.config.k8s.io/v1beta1

@@ -1,4 +1,4 @@
-# Merged into each sandbox's pod. docs/kubernetes.md says what it may change.
+# Merged into each sandbox's pod. docs/teams.md says what it may change.
 spec:
   # runtimeClassName: kata
   # nodeSelector: { pool: sandboxes }

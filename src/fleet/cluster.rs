@@ -51,7 +51,7 @@ impl From<ClusterError> for Failure {
             ClusterError::Refused { message, .. } if message.contains("exceeded quota") => {
                 "Stop a sandbox or delete a stopped one's files, or ask the operator to raise the namespace's quota."
             }
-            ClusterError::Refused { .. } => "Tell the operator: docs/kubernetes.md lists what the fleet needs.",
+            ClusterError::Refused { .. } => "Tell the operator: docs/teams.md lists what the fleet needs.",
         };
         Self::new(error).hint(hint)
     }

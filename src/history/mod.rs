@@ -1,4 +1,4 @@
-//! Undo for whatever changes the workspace's files. `docs/history.md` gives the behaviour, `docs/history-store.md` the rest.
+//! Undo for whatever changes the workspace's files. See `docs/review.md` and `docs/contributing/formats.md`.
 //!
 //! The index is the workspace as last seen, and the store holds a copy of every file in it. A scan before a call
 //! and one after it tell the call's changes from everybody else's. All of it is synchronous, and may block.

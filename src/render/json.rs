@@ -1,4 +1,4 @@
-//! The list of changes as JSON. `docs/history.md` names the fields.
+//! The list of changes as JSON. `docs/review.md` names the fields.
 
 use serde_json::{Value, json};
 

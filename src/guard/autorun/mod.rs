@@ -1,4 +1,4 @@
-//! Files that run by themselves: reporting and holding changes to them. `docs/autorun.md` gives the behaviour.
+//! Files that run by themselves: reporting and holding changes to them. `docs/safety.md` gives the behaviour.
 //!
 //! It goes by what is on the disk, never by what a call asked for. The baseline is those files as the person left
 //! them. It is taken afresh whenever something starts while nothing else runs, and compared whenever something ends.

@@ -1,4 +1,4 @@
-//! Git's refs, index and objects under history. `docs/git.md` gives the behaviour.
+//! Git's refs, index and objects under history. `docs/review.md` gives the behaviour.
 //!
 //! Git is never run. Its files are read and written by handle, and written only under git's own lock files.
 

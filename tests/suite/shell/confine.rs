@@ -1,4 +1,4 @@
-//! What a command can and cannot reach. Each test holds a promise of `docs/security.md`.
+//! What a command can and cannot reach. Each test holds a promise of `docs/safety.md`.
 
 use std::{
     fs,

@@ -1,4 +1,4 @@
-//! `MCP_COMMAND_NETWORK=listed`, against servers of the test's own on loopback. Each holds a promise of `docs/network.md`.
+//! `MCP_COMMAND_NETWORK=listed`, against servers of the test's own on loopback. Each holds a promise of `docs/safety.md`.
 
 mod two_hosts;
 

@@ -1,4 +1,4 @@
-//! Measures how often a misquoted edit of real source comes out right to the byte. See `docs/editing.md`.
+//! Measures how often a misquoted edit of real source comes out right to the byte. See `docs/contributing/methods.md`.
 
 use std::{collections::BTreeMap, env, ffi::OsStr, fs, path::PathBuf};
 
