@@ -98,6 +98,7 @@ spec:
   ports:
     - { name: http, port: 8000, targetPort: http }
   # For clients of the MCP revisions that have sessions. A session lives in one replica.
+  # An ingress needs its own affinity by address: a session's first request has no Mcp-Session-Id to hash.
   sessionAffinity: ClientIP
 ---
 apiVersion: policy/v1

@@ -1,4 +1,7 @@
 //! Images, checked and made small enough for a model. One that does not decode would fail the client's whole turn.
+//!
+//! A large PNG or JPEG is scaled while it is decoded. A progressive JPEG (up to 6 bytes a pixel), an interlaced PNG,
+//! a GIF and a WebP must fit in memory whole.
 
 use std::io::{BufRead, Cursor, Seek, SeekFrom};
 

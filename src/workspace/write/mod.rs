@@ -3,6 +3,10 @@
 //! Other programs take no lock, so a check before a rename leaves a gap. Instead the new file swaps places with the
 //! old one, which is then looked at once more: what was appended to it is carried over, and any other change swaps
 //! it back.
+//!
+//! Still lost are a write by a program that looked the name up before the swap and was held inside `open` until after
+//! the last look, and a write to the new file just before it is swapped back. A file system that cannot swap two
+//! names gets a plain rename, and only what was appended is saved from the gap before it.
 
 mod existing;
 mod in_place;
