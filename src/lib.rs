@@ -24,5 +24,6 @@ mod text;
 mod tools;
 mod tree;
 mod workspace;
+mod writers;
 
 pub use cli::run;

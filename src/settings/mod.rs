@@ -9,7 +9,7 @@ pub use table::{Settings, TABLE};
 use value::SettingValue;
 pub use value::{
     AuthMode, AutorunMode, CodePolicy, Confine, EngineKind, HistoryMode, Limit, LogFormat, Network, Secret,
-    SecretsMode, Toolset, Transport,
+    SecretsMode, Toolset, Transport, WriteLogMode,
 };
 
 /// Set in the image and in the fleet's containers, where the state folder has other defaults.

@@ -72,6 +72,9 @@ settings! {
         command_shell: PathBuf = "MCP_COMMAND_SHELL" or "/bin/sh";
         /// `auto`: confine commands as far as the kernel allows, and say so. `require`: else refuse to start. `off`
         confine: Confine = "MCP_CONFINE" or "auto";
+        /// `on`: trace commands, to know what each writes and to copy a file before it is destroyed. `off`: a command
+        /// has all that changed while it ran
+        write_log: WriteLogMode = "MCP_WRITE_LOG" or "on";
         /// More folders that commands may read, separated by `:`
         allow_read: Vec<PathBuf> = "MCP_ALLOW_READ" or "";
         /// More folders that commands may write, separated by `:`

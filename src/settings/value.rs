@@ -169,6 +169,15 @@ impl Choice for Confine {}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum WriteLogMode {
+    On,
+    Off,
+}
+
+impl Choice for WriteLogMode {}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Network {
     On,
     Off,

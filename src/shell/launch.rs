@@ -17,7 +17,7 @@ use rustix::{
 use tokio::net::unix::pipe::{Receiver, Sender};
 
 use super::{environment::Environment, error::ShellError, home::PrivateHome, network::HostAuditor};
-use crate::fs::Dir;
+use crate::{fs::Dir, writers::log::WriteTracking};
 
 /// The kernel takes no single argument above 128 KiB.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
@@ -64,6 +64,9 @@ pub struct Launch {
     pub offline: bool,
     /// Hears of each host that a fenced command reaches or is refused.
     pub host_auditor: Option<HostAuditor>,
+    /// With `None`, nothing is logged or asked.
+    #[expect(dead_code, reason = "the supervisor does not keep the log yet")]
+    pub writes: Option<WriteTracking>,
     pub timeout: Duration,
     /// The time-out, from the shell's exit, for what it left running. `None` keeps the first one.
     pub leftover_timeout: Option<Duration>,
@@ -79,6 +82,7 @@ impl Launch {
             output_mode: OutputMode::Merged,
             offline: false,
             host_auditor: None,
+            writes: None,
             timeout,
             leftover_timeout: None,
         }

@@ -115,6 +115,13 @@ impl Shell {
         self.setup.state_exposed_in()
     }
 
+    /// Whether a command that is given [`Launch::writes`] gets its writes logged.
+    #[expect(dead_code, reason = "history does not read the log yet")]
+    pub fn logs_writes(&self) -> bool {
+        const HAS_LOG: bool = false;
+        HAS_LOG && self.settings.write_log == crate::settings::WriteLogMode::On
+    }
+
     /// Starts a command and returns at once. Needs a runtime.
     pub fn start(&self, mut launch: Launch) -> Result<Arc<Job>, ShellError> {
         if self.shutting_down.is_cancelled() {
