@@ -14,9 +14,9 @@ use crate::{
 const REWRITE: &str = "UPDATE_DOCS=1 cargo test --lib reference";
 
 fn tools_page() -> String {
-    // The description of `run_bash` says what the shell really is, and `/bin/sh` differs between machines.
+    // The description of `run_bash` says what the shell really is, which differs between machines.
     let settings = Settings::from_pairs(&[("MCP_TOOLSETS", "all")]).unwrap();
-    let shell = regex::Regex::new(r"/bin/sh, which is [^)]*").unwrap();
+    let shell = regex::Regex::new(r"fresh shell \([^)]*").unwrap();
     let mut page = format!(
         "# Tools\n\nWhat a model is told of each tool under the default settings. `{REWRITE}` writes this page.\n\n\
          `MCP_TOOLSETS` chooses the toolsets. `MCP_READ_ONLY` hides the tools that add or change.\n"
@@ -32,7 +32,7 @@ fn tools_page() -> String {
                 Effect::Changes => "changes",
                 Effect::Runs => "runs a process",
             };
-            let description = shell.replace(&tool.description, "/bin/sh");
+            let description = shell.replace(&tool.description, "fresh shell (bash");
             write!(page, "\n### `{}`\n\n{}\n\nEffect: {effect}.\n", tool.name, escaped(&description)).unwrap();
             let rows = argument_rows(&tool.schema, "");
             if !rows.is_empty() {

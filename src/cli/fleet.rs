@@ -22,7 +22,8 @@ pub fn run(mut settings: Settings) -> Result<ExitCode> {
         );
     }
     super::block_on(async {
-        let needs_token = settings.transport == Transport::StreamableHttp && settings.auth_mode == AuthMode::Bearer;
+        let needs_token =
+            settings.transport == Transport::StreamableHttp && settings.auth_mode == Some(AuthMode::Bearer);
         if settings.engine == EngineKind::Kubernetes && needs_token && settings.bearer_token.is_none() {
             settings.bearer_token = Some(fleet::cluster_bearer_token(&settings).await?);
         }

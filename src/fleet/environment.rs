@@ -62,7 +62,9 @@ impl ServerEnvironment {
     fn command_network(self, settings: &Settings) -> Network {
         let needs_fence =
             if self.options.network { !settings.allow_hosts.is_empty() } else { !self.engine_cuts_network };
-        match settings.command_network {
+        // The list of hosts says nothing about a sandbox that has no network.
+        let is_chosen = settings.given("MCP_COMMAND_NETWORK").is_some();
+        match if is_chosen { settings.command_network } else { Network::On } {
             Network::On if needs_fence => Network::Listed,
             chosen => chosen,
         }
@@ -108,6 +110,7 @@ mod tests {
             (&[("MCP_COMMAND_NETWORK", "off")], false, false, Some("off"), Some("")),
             (&[("MCP_COMMAND_NETWORK", "listed")], true, true, Some("listed"), Some("")),
             (&hosts, true, true, Some("listed"), Some("example.com")),
+            (&hosts, false, true, None, Some("")),
             (&hosts, false, false, Some("listed"), Some("")),
         ] {
             let case = format!("{given:?} {network} {cuts}");

@@ -98,6 +98,14 @@ impl Settings {
         Self::parse(given.iter().map(|(name, value)| (*name, (*value).to_owned())).collect())
     }
 
+    /// Applies the defaults that depend on another setting.
+    fn with_implied(mut self) -> Self {
+        if self.given("MCP_ALLOW_HOSTS").is_some() && self.given("MCP_COMMAND_NETWORK").is_none() {
+            self.command_network = Network::Listed;
+        }
+        self
+    }
+
     /// The value of `name` as the user spelt it, if they set it.
     pub fn given(&self, name: &str) -> Option<&str> {
         lookup(&self.given, name)
@@ -157,6 +165,14 @@ mod tests {
         assert_eq!(settings.history_exclude, ["*.{a,b}", "out/"]);
         assert_eq!(settings.toolsets, [Toolset::Core, Toolset::Data]);
         assert_eq!(settings.history_max_bytes, 2 << 30);
+    }
+
+    #[test]
+    fn a_list_of_hosts_alone_is_in_force() {
+        let network = |given: &[_]| Settings::from_pairs(given).unwrap().command_network;
+        assert_eq!(network(&[("MCP_ALLOW_HOSTS", "example.com")]), Network::Listed);
+        assert_eq!(network(&[("MCP_ALLOW_HOSTS", "")]), Network::Listed);
+        assert_eq!(network(&[("MCP_ALLOW_HOSTS", "example.com"), ("MCP_COMMAND_NETWORK", "off")]), Network::Off);
     }
 
     #[test]

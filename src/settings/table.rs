@@ -26,7 +26,7 @@ macro_rules! settings {
 
         impl Settings {
             pub(super) fn parse(given: Vec<(&'static str, String)>) -> Result<Self, BadSetting> {
-                Ok(Self { $($($field: super::parse(&given, $name, $default)?,)*)* given })
+                Ok(Self { $($($field: super::parse(&given, $name, $default)?,)*)* given }.with_implied())
             }
         }
     };
@@ -68,8 +68,8 @@ settings! {
         job_timeout: Duration = "MCP_JOB_TIMEOUT" or "3600";
         /// Seconds after which a call returns the output so far and goes on as a job, under its own time-out
         reply_within: Option<Duration> = "MCP_REPLY_WITHIN" or "off";
-        /// The shell that runs commands. In the image `/bin/sh` is bash, and `config --local` picks bash
-        command_shell: PathBuf = "MCP_COMMAND_SHELL" or "/bin/sh";
+        /// The shell that runs commands. Default: bash where there is one, else `/bin/sh`
+        command_shell: Option<PathBuf> = "MCP_COMMAND_SHELL" or "";
         /// `auto`: confine commands as far as the kernel allows, and say so. `require`: else refuse to start. `off`
         confine: Confine = "MCP_CONFINE" or "auto";
         /// `on`: trace commands, to know what each writes and to copy a file before it is destroyed. `off`: a command
@@ -99,7 +99,7 @@ settings! {
         /// you approve it
         autorun: AutorunMode = "MCP_AUTORUN" or "report";
         /// `listed`: commands reach loopback, and the allowed hosts through a proxy. `off`: they cannot open IP sockets,
-        /// loopback and UDP included
+        /// loopback and UDP included. With `MCP_ALLOW_HOSTS`, the default is `listed`
         command_network: Network = "MCP_COMMAND_NETWORK" or "on";
         /// The hosts for `listed`, such as `example.com`, `*.example.com` or `example.com:8443`, separated by `,`
         allow_hosts: Vec<String> = "MCP_ALLOW_HOSTS" or "";
@@ -127,8 +127,9 @@ settings! {
         port: u16 = "MCP_PORT" or "8000";
         /// The address that clients use, when a proxy or a port mapping stands in between
         public_url: Option<String> = "MCP_PUBLIC_URL" or "";
-        /// `none` (loopback only), `bearer` or `oidc`
-        auth_mode: AuthMode = "MCP_AUTH_MODE" or "none";
+        /// `none` (loopback only), `bearer` or `oidc`. Default: the one whose settings are given, else `none`, which
+        /// must be spelt out with `MCP_PUBLIC_URL`
+        auth_mode: Option<AuthMode> = "MCP_AUTH_MODE" or "";
         /// The token for `bearer`. Prefer the variable: other users can see a flag
         bearer_token: Option<Secret> = "MCP_BEARER_TOKEN" or "";
         /// The provider's `.well-known/openid-configuration` address, for `oidc`
@@ -141,7 +142,8 @@ settings! {
         oauth_scopes: Vec<String> = "MCP_OAUTH_SCOPES" or "";
         /// More accepted issuers, separated by `,`
         oauth_issuers: Vec<String> = "MCP_OAUTH_ISSUERS" or "";
-        /// `claim=value` pairs that a token must all have, separated by `,`
+        /// `claim=value` pairs that a token must all have, separated by `,`. Needed where anyone can sign up to the
+        /// provider; `anyone` lets them in
         oauth_require: Vec<String> = "MCP_OAUTH_REQUIRE" or "";
     }
     "Fleet" {

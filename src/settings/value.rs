@@ -93,6 +93,7 @@ fn bytes(text: &str) -> Option<u64> {
 
 impl<T: SettingValue> SettingValue for Option<T> {
     const PLACEHOLDER: &'static str = T::PLACEHOLDER;
+    const CHOICES: &'static [&'static str] = T::CHOICES;
 
     fn parse(text: &str) -> Result<Self, String> {
         let switched_off = T::PLACEHOLDER == Duration::PLACEHOLDER && matches!(text.trim(), "off" | "0");

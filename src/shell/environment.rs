@@ -11,7 +11,7 @@ use std::{
 use super::{confine, home::PrivateHome};
 use crate::{
     fs::host,
-    settings::{Network, Settings, looks_secret},
+    settings::{BadSetting, Network, Settings, looks_secret},
 };
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -122,6 +122,16 @@ fn needs_executable_temporary_folder() -> bool {
 pub fn proxy_variables(address: SocketAddr) -> impl Iterator<Item = (OsString, OsString)> {
     let names = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
     names.into_iter().map(move |name| (name.into(), format!("http://{address}").into()))
+}
+
+/// The shell that runs commands. Models write bash, and `/bin/sh` is often dash, which misreads some of it in silence.
+pub fn command_shell(settings: &Settings) -> Result<PathBuf, BadSetting> {
+    let found = match &settings.command_shell {
+        Some(chosen) => find_program(chosen),
+        None => ["bash", "/bin/bash", "/bin/sh"].into_iter().find_map(find_program),
+    };
+    let wanted = settings.command_shell.as_deref().unwrap_or("/bin/sh".as_ref());
+    found.ok_or_else(|| BadSetting::new("MCP_COMMAND_SHELL", format!("{} is not a program", wanted.display())))
 }
 
 /// Where `program` is: itself if it has a slash, else the first match on `PATH`.

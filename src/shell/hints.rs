@@ -69,8 +69,8 @@ impl Hints<'_> {
             |program: &str| shows(&[&format!(": {program}: not found"), &format!(": {program}: command not found")]);
         if is_missing("source") || is_missing("[[") || shows(&["illegal option -o pipefail"]) {
             hints.push(
-                "this shell is not bash: write `. ./FILE` for `source FILE`, or use `bash -c`; the user can set \
-                 MCP_COMMAND_SHELL=bash"
+                "this shell is not bash: write `. ./FILE` for `source FILE`, or use `bash -c`; the user can install \
+                 bash, and leave MCP_COMMAND_SHELL unset"
                     .to_owned(),
             );
         }

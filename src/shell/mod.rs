@@ -21,6 +21,8 @@ mod process_ids;
 mod setup;
 mod supervisor;
 mod worker;
+#[cfg(target_os = "linux")]
+mod worker_confinement;
 
 use std::{
     os::fd::AsFd,
@@ -30,7 +32,7 @@ use std::{
 };
 
 pub use confine::{Protection, Requirement, state_exposed_in};
-pub use environment::find_program;
+pub use environment::{command_shell, find_program};
 pub use error::ShellError;
 use exhaustion::CgroupLimits;
 pub use exhaustion::survive_file_size_limit;
@@ -75,9 +77,7 @@ impl Shell {
     /// Makes no file, thread or process.
     pub fn new(settings: Arc<Settings>, workspace: Arc<Workspace>) -> Result<Self, BadSetting> {
         survive_file_size_limit();
-        let program = find_program(&settings.command_shell).ok_or_else(|| {
-            BadSetting::new("MCP_COMMAND_SHELL", format!("{} is not a program", settings.command_shell.display()))
-        })?;
+        let program = command_shell(&settings)?;
         let listed = network::listed_hosts(&settings)?;
         let is_fenced = settings.command_network == Network::Listed;
         Ok(Self {

@@ -63,6 +63,9 @@ impl CommandSetup {
     /// Logs each protection that is missing, or refuses to go on without it if the settings say so. Only `require`
     /// pays for probes at the start; otherwise the first command logs what they find.
     pub fn check_protections(&self) -> Result<(), BadSetting> {
+        if !self.settings.allow_hosts.is_empty() && self.settings.command_network == Network::On {
+            return Err(BadSetting::new("MCP_ALLOW_HOSTS", "it would limit nothing, since MCP_COMMAND_NETWORK is on"));
+        }
         self.setting_warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         if self.settings.confine == Confine::Off {
             tracing::warn!("commands are not confined: MCP_CONFINE is off");

@@ -7,6 +7,7 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     os::fd::{AsFd, OwnedFd},
+    path::Path,
     process::{Child, ExitCode, Stdio},
 };
 
@@ -54,8 +55,19 @@ impl Worker {
         serde_json::from_str(&line).ok()
     }
 
-    /// The child's side. If this process was started under `name`, runs `work` on the request and the input file.
+    /// The child's side. If this process was started under `name`, runs `work` on the request and the input file,
+    /// confined on Linux so that it can open nothing else.
     pub fn serve<T: DeserializeOwned>(name: &str, work: impl FnOnce(T, File)) -> Option<ExitCode> {
+        Self::serve_reading(name, |_| None, work)
+    }
+
+    /// As [`Self::serve`], for work that also reads files below the folder that `readable` finds in the request.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux confines"))]
+    pub fn serve_reading<T: DeserializeOwned>(
+        name: &str,
+        readable: fn(&T) -> Option<&Path>,
+        work: impl FnOnce(T, File),
+    ) -> Option<ExitCode> {
         std::env::args_os().next().filter(|own| own == name)?;
         let serve = || -> io::Result<()> {
             let mut message = Vec::new();
@@ -63,6 +75,8 @@ impl Worker {
             let (cpu_seconds, memory_bytes, request) = serde_json::from_slice(&message)?;
             drop(message);
             limit_self(cpu_seconds, memory_bytes)?;
+            #[cfg(target_os = "linux")]
+            super::worker_confinement::confine_self(readable(&request))?;
             work(request, io::stdin().as_fd().try_clone_to_owned()?.into());
             Ok(())
         };

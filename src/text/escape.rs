@@ -31,6 +31,17 @@ pub fn escape_name(name: impl AsRef<OsStr>) -> String {
     OneLine(name.as_ref().as_bytes()).to_string()
 }
 
+/// A name or path as one word of a command line that the person may paste into any shell.
+pub fn shell_word(name: impl AsRef<OsStr>) -> String {
+    let text = escape_name(name);
+    if !text.is_empty() && text.chars().all(|each| each.is_ascii_alphanumeric() || "/._-+:,@".contains(each)) {
+        return text;
+    }
+    // fish takes a backslash for an escape even inside single quotes, so that stands outside them too.
+    let quote = |each| if matches!(each, '\'' | '\\') { format!("'\\{each}'") } else { each.to_string() };
+    format!("'{}'", text.chars().map(quote).collect::<String>())
+}
+
 /// At most `bytes` of `text`, then `…` if that is not all.
 pub fn truncate_bytes(text: &str, bytes: usize) -> String {
     let kept = &text[..text.floor_char_boundary(bytes)];
@@ -49,5 +60,6 @@ mod tests {
     #[test]
     fn odd_names_stay_text() {
         assert_eq!(OneLine(b"a\n\x1b[2J\xff\xe7\x8c\xab").to_string(), r"a\n\u{1b}[2J\xff猫");
+        assert_eq!(["/a/b.git", r"$(a) b's\"].map(shell_word), ["/a/b.git", r"'$(a) b'\''s'\\''"]);
     }
 }

@@ -31,7 +31,7 @@ fn workspace_tools_are_offered_with_a_sandbox_argument() {
     for name in ["read_file", "run_bash", "list_jobs", "stat_path", "run_sandbox_code"] {
         assert_eq!(find(&all, name).unwrap()["inputSchema"]["required"][0], "sandbox", "{name}");
     }
-    assert!(find(&all, "run_bash").unwrap()["description"].as_str().unwrap().contains("the image's /bin/sh"));
+    assert!(find(&all, "run_bash").unwrap()["description"].as_str().unwrap().contains("bash, or /bin/sh in an image"));
     let read_only = tools(&[("MCP_READ_ONLY", "true")]);
     assert!(find(&read_only, "write_file").is_none() && find(&read_only, "stop_sandbox").is_some());
     assert!(find(&tools(&[("MCP_TOOLSETS", "core")]), "stat_path").is_none());

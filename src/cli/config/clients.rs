@@ -4,6 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
+use crate::{
+    error::{Failure, Result},
+    text::escape::escape_name,
+};
+
 const NAME: &str = "agent-workspace";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -62,6 +67,19 @@ impl Client {
             }
         };
         format!("{document:#}")
+    }
+
+    /// Fails if the client would take some of the command's own text for a variable. None has a way to escape that.
+    pub fn check_literal(self, server: &ServerCommand) -> Result<()> {
+        let words = server.args.iter().chain([&server.command]).map(String::as_str);
+        let mut texts = words.chain(server.env.values().filter_map(Value::as_str));
+        match texts.find(|text| text.contains("${")) {
+            Some(text) if self.reference_to("").is_some() => {
+                Err(Failure::new(format!("This client would expand the ${{…}} in {}.", escape_name(text)))
+                    .hint("Rename that folder, or change that setting."))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// What the client expands to the value of one of its own variables, if it expands any.

@@ -42,13 +42,6 @@ impl Draft {
     pub fn advise(&mut self, advice: impl Into<String>) {
         self.advice.push(advice.into());
     }
-
-    /// Whether commands will reach the network through the server's proxy.
-    pub fn lists_hosts(&self) -> bool {
-        self.variables
-            .iter()
-            .any(|(name, value)| *name == "MCP_COMMAND_NETWORK" && value.trim().eq_ignore_ascii_case("listed"))
-    }
 }
 
 /// The folders that the settings open to commands, as absolute paths, for each setting that names any.

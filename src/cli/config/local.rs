@@ -10,7 +10,6 @@ use crate::{
     error::{Failure, Result},
     fs::host,
     settings::{self, Network, Settings},
-    shell::find_program,
     workspace::Workspace,
 };
 
@@ -28,10 +27,6 @@ pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
     draft.set("MCP_STATE_DIR", path_text(workspace.state().path())?);
     for (name, folders) in allowed_folders(settings)? {
         draft.set(name, folders.join(":"));
-    }
-    // Models write bash, and /bin/sh is often dash.
-    if let Some(bash) = find_program("bash") {
-        draft.set_default("MCP_COMMAND_SHELL", &path_text(&bash)?);
     }
     if let Some(repository) = outer_git::find(settings, arguments, workspace.root_path(), draft) {
         draft.set("MCP_GIT_DIR", path_text(&repository.git_dir)?);

@@ -46,6 +46,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
         true => local::server(settings, arguments, &mut draft)?,
         false => docker::server(settings, arguments, &mut draft)?,
     };
+    client.check_literal(&server)?;
     super::print(&client.render(server, settings.command_timeout.max(MAX_TIMEOUT) + TIMEOUT_MARGIN));
     eprintln!("\n{}", client.destination());
     draft.advice.iter().for_each(|advice| eprintln!("\n{advice}"));
@@ -71,17 +72,15 @@ fn add_guards(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
     network::check_settings(settings)?;
     let has_host_list = settings.given("MCP_ALLOW_HOSTS").is_some();
     let is_offline = arguments.network.as_deref() == Some("none");
-    if has_host_list
-        && (is_offline
-            || (settings.given("MCP_COMMAND_NETWORK").is_some() && settings.command_network != Network::Listed))
-    {
+    if has_host_list && (is_offline || settings.command_network != Network::Listed) {
         return Err(Failure::new("--allow-hosts needs a network on which only the listed hosts are reached.")
             .hint("Leave out --network none and --command-network."));
     }
-    if has_host_list {
-        draft.set_default("MCP_COMMAND_NETWORK", "listed");
+    // As a variable, an empty list would count as none given.
+    if has_host_list && settings.allow_hosts.is_empty() {
+        draft.set("MCP_COMMAND_NETWORK", Network::Listed.to_string());
     }
-    if draft.lists_hosts() {
+    if settings.command_network == Network::Listed && !is_offline {
         // By name, since the address of a proxy may hold a password.
         let set_here =
             PROXY_VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()));

@@ -6,7 +6,7 @@ use super::{draft::Draft, options::Arguments};
 use crate::{
     fs::host,
     settings::Settings,
-    text::escape::escape_name,
+    text::escape::{escape_name, shell_word},
     workspace::git::{RepositoryKind, RepositoryLayout},
 };
 
@@ -16,7 +16,7 @@ pub fn find(settings: &Settings, arguments: &Arguments, root: &Path, draft: &mut
     if arguments.no_outer_git {
         return None;
     }
-    let (git_dir, common_dir) = (escape_name(&repository.git_dir), escape_name(&repository.common_dir));
+    let (git_dir, common_dir) = (shell_word(&repository.git_dir), escape_name(&repository.common_dir));
     let is_named = settings.git_dir.as_ref().is_some_and(|named| host::real_path(named) == repository.git_dir);
     // Commands can write the project, so what lies in it vouches for nothing outside.
     let is_vouched_for = repository.points_back && !repository.git_dir.starts_with(root);
@@ -47,8 +47,9 @@ pub fn find(settings: &Settings, arguments: &Arguments, root: &Path, draft: &mut
         let work_tree = escape_name(&repository.work_tree);
         let reading = match arguments.local {
             true => format!(
-                " Nor can they read it, so git fails on a submodule or a changed file there; --allow-read {work_tree} \
-                 mends that."
+                " Nor can they read it, so git fails on a submodule or a changed file there. To mend that, add \
+                 --allow-read {}",
+                shell_word(&repository.work_tree)
             ),
             false => String::new(),
         };

@@ -19,8 +19,11 @@ const MAX_NAME_BYTES: usize = 200;
 /// The fleet's own tools are there even when it is read-only, which is about the sandboxes' files.
 pub fn all(settings: &Settings) -> Vec<Tool<Fleet>> {
     // What the shell is on this machine says nothing about a sandbox.
-    let (here, shell) = (tools::shell_name(settings), settings.command_shell.display());
-    let there = format!("the image's {shell}; in the project's image /bin/sh is bash");
+    let here = format!("shell ({})", tools::shell_name(settings));
+    let there = match &settings.command_shell {
+        Some(shell) => format!("shell (the image's {})", shell.display()),
+        None => "shell (bash, or /bin/sh in an image without it)".to_owned(),
+    };
     let passed_through = tools::offered(settings).into_iter().map(|mut tool| {
         tool.description = tool.description.replace(&here, &there);
         forward::tool(tool)

@@ -8,6 +8,9 @@ use crate::{
     settings::{AuthMode, BadSetting, Settings},
 };
 
+const OIDC_SETTINGS: [&str; 5] =
+    ["MCP_OAUTH_CONFIG_URL", "MCP_OAUTH_CLIENT_ID", "MCP_OAUTH_AUDIENCE", "MCP_OAUTH_SCOPES", "MCP_OAUTH_ISSUERS"];
+
 pub enum Auth {
     None,
     /// The token's hash. Hashes compare in constant time, whatever the length of the guess.
@@ -17,17 +20,14 @@ pub enum Auth {
 
 impl Auth {
     pub fn new(settings: &Settings) -> Result<Self, BadSetting> {
-        if settings.auth_mode != AuthMode::Oidc && !settings.oauth_require.is_empty() {
-            return Err(BadSetting::new(
-                "MCP_OAUTH_REQUIRE",
-                "it would not be checked, since MCP_AUTH_MODE is not oidc",
-            ));
-        }
-        match settings.auth_mode {
+        match mode(settings)? {
             AuthMode::None if settings.host.is_loopback() => Ok(Self::None),
             AuthMode::None => Err(BadSetting::new(
                 "MCP_AUTH_MODE",
-                format!("none is refused off loopback, and MCP_HOST is {}; choose bearer or oidc", settings.host),
+                format!(
+                    "none is refused off loopback, and MCP_HOST is {}; set MCP_BEARER_TOKEN, or use oidc",
+                    settings.host
+                ),
             )),
             AuthMode::Bearer => {
                 let token =
@@ -36,6 +36,14 @@ impl Auth {
                 Ok(Self::Bearer(blake3::hash(token.as_bytes())))
             }
             AuthMode::Oidc => Ok(Self::Oidc(Box::new(OidcProvider::new(settings)?))),
+        }
+    }
+
+    pub fn mode(&self) -> AuthMode {
+        match self {
+            Self::None => AuthMode::None,
+            Self::Bearer(_) => AuthMode::Bearer,
+            Self::Oidc(_) => AuthMode::Oidc,
         }
     }
 
@@ -52,6 +60,30 @@ impl Auth {
             Self::Oidc(provider) => provider.verify(token(headers)?).await.map(Some),
         }
     }
+}
+
+/// The mode that was chosen, or else the one whose settings are given. A setting that asks for protection gives it, or
+/// stops the start.
+fn mode(settings: &Settings) -> Result<AuthMode, BadSetting> {
+    let bad = |problem: &str| Err(BadSetting::new("MCP_AUTH_MODE", problem));
+    let of_oidc = OIDC_SETTINGS.into_iter().find(|name| settings.given(name).is_some());
+    let mode = match (settings.auth_mode, settings.bearer_token.is_some(), of_oidc) {
+        (Some(AuthMode::None), true, _) => return bad("with none, nobody would be asked for MCP_BEARER_TOKEN"),
+        (Some(AuthMode::None), _, Some(name)) => return bad(&format!("with none, {name} would keep nobody out")),
+        (Some(chosen), ..) => chosen,
+        (None, true, Some(name)) => return bad(&format!("MCP_BEARER_TOKEN and {name} are set; choose bearer or oidc")),
+        (None, true, None) => AuthMode::Bearer,
+        (None, false, Some(_)) => AuthMode::Oidc,
+        (None, false, None) if settings.public_url.is_some() => {
+            return bad("whoever reaches MCP_PUBLIC_URL could run commands. Set MCP_BEARER_TOKEN or the MCP_OAUTH \
+                        settings, or choose none if a proxy in front asks for credentials");
+        }
+        (None, false, None) => AuthMode::None,
+    };
+    if mode != AuthMode::Oidc && !settings.oauth_require.is_empty() {
+        return Err(BadSetting::new("MCP_OAUTH_REQUIRE", "it would not be checked, since MCP_AUTH_MODE is not oidc"));
+    }
+    Ok(mode)
 }
 
 fn token(headers: &HeaderMap) -> Result<&[u8], AuthError> {

@@ -19,6 +19,8 @@ pub enum AuthError {
     /// It names the claim, and not the value that would pass.
     #[error("this account may not use this server: the claim {0} is not as MCP_OAUTH_REQUIRE asks")]
     UnmetRequirement(String),
+    #[error("anyone can sign up to the identity provider, so nobody gets in until the operator sets MCP_OAUTH_REQUIRE")]
+    OpenProvider,
     #[error("the identity provider cannot be reached; try again shortly")]
     ProviderUnreachable,
 }
@@ -36,14 +38,14 @@ impl AuthError {
             Self::NoToken => (StatusCode::UNAUTHORIZED, "unauthorized"),
             Self::BadToken(_) => (StatusCode::UNAUTHORIZED, "invalid_token"),
             Self::MissingScope(_) => (StatusCode::FORBIDDEN, "insufficient_scope"),
-            Self::UnmetRequirement(_) => (StatusCode::FORBIDDEN, "access_denied"),
+            Self::UnmetRequirement(_) | Self::OpenProvider => (StatusCode::FORBIDDEN, "access_denied"),
             Self::ProviderUnreachable => (StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable"),
         };
         let body = Json(json!({"error": error, "error_description": self.to_string()}));
         match self {
             Self::ProviderUnreachable => (status, [(header::RETRY_AFTER, "5")], body).into_response(),
             // No challenge, since logging in again would not help.
-            Self::UnmetRequirement(_) => (status, body).into_response(),
+            Self::UnmetRequirement(_) | Self::OpenProvider => (status, body).into_response(),
             _ => (status, [(header::WWW_AUTHENTICATE, self.challenge(error, hints))], body).into_response(),
         }
     }

@@ -2,23 +2,23 @@
 
 use serde_json::Value;
 
-use super::auth_error::{AuthError, add_scope};
+use super::{
+    auth_error::{AuthError, add_scope},
+    public_issuers::{self, TENANT_PLACEHOLDER},
+};
 use crate::{
     dispatch::User,
     settings::{BadSetting, Settings},
 };
 
-/// Where Entra ID's multi-tenant documents leave the tenant open.
-pub const TENANT_PLACEHOLDER: &str = "{tenantid}";
+/// In `MCP_OAUTH_REQUIRE`, it says that strangers are meant to get in.
+const ANYONE: &str = "anyone";
 const ENTRA_V2_ISSUER: &str = "https://login.microsoftonline.com/";
 const ENTRA_V1_ISSUER: &str = "https://sts.windows.net/";
 const GOOGLE_BARE_ISSUER: &str = "accounts.google.com";
 
 /// Entra ID and Okta put scopes in `scp`.
 const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
-
-/// At a public provider, a stranger can meet a requirement of any other claim, such as a role in their own tenant.
-const CLAIMS_THAT_EXCLUDE_STRANGERS: [&str; 7] = ["tid", "hd", "iss", "sub", "oid", "email", "groups"];
 
 /// Keycloak names a token's kind in the claim `typ`.
 const KINDS_WITHOUT_ACCESS: [&str; 3] = ["Logout", "Refresh", "Offline"];
@@ -29,6 +29,7 @@ pub struct ClaimRules {
     more_issuers: Vec<String>,
     /// Claims and values.
     required: Vec<(String, String)>,
+    admits_anyone: bool,
 }
 
 impl ClaimRules {
@@ -37,7 +38,8 @@ impl ClaimRules {
         if let Some(bad) = scopes.iter().find(|scope| !is_scope(scope)) {
             return Err(BadSetting::new("MCP_OAUTH_SCOPES", format!("{bad:?} is not a valid scope")));
         }
-        let required = settings.oauth_require.iter().map(|pair| {
+        let is_waiver = |item: &String| item.eq_ignore_ascii_case(ANYONE);
+        let required = settings.oauth_require.iter().filter(|item| !is_waiver(item)).map(|pair| {
             let parts = pair.split_once('=').map(|(claim, value)| (claim.trim(), value.trim()));
             parts
                 .filter(|(claim, value)| !claim.is_empty() && !value.is_empty())
@@ -50,15 +52,22 @@ impl ClaimRules {
         for (_, scope) in required.iter().filter(|(claim, _)| SCOPE_CLAIMS.contains(&claim.as_str())) {
             add_scope(&mut scopes, scope);
         }
-        Ok(Self { scopes, more_issuers: settings.oauth_issuers.clone(), required })
+        let admits_anyone = settings.oauth_require.iter().any(is_waiver);
+        Ok(Self { scopes, more_issuers: settings.oauth_issuers.clone(), required, admits_anyone })
     }
 
-    /// Whether anyone can get in by making an account, or a tenant, at this provider.
-    pub fn admits_strangers(&self, issuer: &str) -> bool {
-        let is_public = |issuer: &str| issuer.contains(TENANT_PLACEHOLDER) || issuer.ends_with(GOOGLE_BARE_ISSUER);
-        let is_narrowed =
-            self.required.iter().any(|(claim, _)| CLAIMS_THAT_EXCLUDE_STRANGERS.contains(&claim.as_str()));
-        !is_narrowed && self.issuers(issuer).any(is_public)
+    /// Fails if anyone could get in by making an account, or a tenant, at this provider, unless that is meant.
+    pub fn check_strangers(&self, issuer: &str) -> Result<(), BadSetting> {
+        match self.issuers(issuer).find_map(|issuer| public_issuers::missing_claim(issuer, &self.required)) {
+            Some(claim) if !self.admits_anyone => Err(BadSetting::new(
+                "MCP_OAUTH_REQUIRE",
+                format!(
+                    "anyone can sign up to this provider, and could then run commands. Say who may, as in \
+                     {claim}=VALUE, or set it to {ANYONE}"
+                ),
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn issuers<'a>(&'a self, discovered: &'a str) -> impl Iterator<Item = &'a str> {
@@ -175,9 +184,9 @@ mod tests {
             let user = rules.user(&json!({"sub": "a", "iss": iss, "tid": tid}), issuer, key_issuer);
             assert_eq!(user.ok().map(|user| user.subject).as_deref(), subject, "{iss} at {issuer}");
         }
-        assert!(rules.admits_strangers(&any) && !rules.admits_strangers(&one));
-        let admits = |required| self::rules(&[("MCP_OAUTH_REQUIRE", required)]).admits_strangers(&any);
-        assert!(admits("roles=agents,scope=mcp") && !admits("roles=agents,tid=t1"));
+        assert!(rules.check_strangers(&any).is_err() && rules.check_strangers(&one).is_ok());
+        let passes = |required| self::rules(&[("MCP_OAUTH_REQUIRE", required)]).check_strangers(&any).is_ok();
+        assert!(!passes("roles=agents,scope=mcp") && passes("roles=agents,tid=t1") && passes("roles=agents,anyone"));
         assert_eq!(audiences("app", &one), ["app", "api://app"]);
         assert_eq!(audiences("app", "https://id.example.com"), ["app"]);
     }

@@ -8,6 +8,7 @@ mod claims;
 mod endpoint;
 mod events;
 mod oidc;
+mod public_issuers;
 mod sessions;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -60,7 +61,7 @@ impl HttpListener {
         if matches!(auth, Auth::None) && !address.is_loopback() {
             tracing::warn!("MCP_AUTH_MODE is none: whoever reaches MCP_PUBLIC_URL can run commands");
         }
-        tracing::info!(auth = %settings.auth_mode, "listening on http://{bound}/mcp");
+        tracing::info!(auth = %auth.mode(), "listening on http://{bound}/mcp");
         Ok(Self { socket, checks: Arc::new(AccessChecks { address, auth }) })
     }
 

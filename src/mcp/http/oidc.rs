@@ -18,7 +18,8 @@ use ureq::tls::{RootCerts, TlsConfig};
 use super::{
     address::WebOrigin,
     auth_error::AuthError,
-    claims::{self, ClaimRules, TENANT_PLACEHOLDER},
+    claims::{self, ClaimRules},
+    public_issuers::TENANT_PLACEHOLDER,
 };
 use crate::{
     dispatch::User,
@@ -81,13 +82,9 @@ impl OidcProvider {
             true => url.to_owned(),
             false => format!("{}/.well-known/openid-configuration", url.trim_end_matches('/')),
         };
-        Ok(Self {
-            config_url,
-            audience,
-            rules: ClaimRules::new(settings)?,
-            keys: Mutex::default(),
-            last_fetch: tokio::sync::Mutex::default(),
-        })
+        let rules = ClaimRules::new(settings)?;
+        rules.check_strangers(&config_url)?;
+        Ok(Self { config_url, audience, rules, keys: Mutex::default(), last_fetch: tokio::sync::Mutex::default() })
     }
 
     pub fn scopes(&self) -> &[String] {
@@ -96,10 +93,10 @@ impl OidcProvider {
 
     /// Asks the provider early, so that a wrong address or an open door shows in the log before a user finds it.
     pub async fn prepare(&self) {
-        if self.keys().await.is_ok_and(|keys| self.rules.admits_strangers(&keys.issuer)) {
-            tracing::warn!(
-                "any account or tenant of this provider can run commands; require tid or hd in MCP_OAUTH_REQUIRE"
-            );
+        if let Ok(keys) = self.keys().await
+            && let Err(problem) = self.rules.check_strangers(&keys.issuer)
+        {
+            tracing::error!("every token is refused: {problem}");
         }
     }
 
@@ -191,6 +188,8 @@ impl SigningKeys {
     }
 
     fn verify(&self, token: &[u8], header: &Header, provider: &OidcProvider) -> Result<User, AuthError> {
+        // The provider's address may not have shown this at the start.
+        provider.rules.check_strangers(&self.issuer).map_err(|_| AuthError::OpenProvider)?;
         let mut rules = Validation::new(header.alg);
         rules.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
         rules.set_audience(&claims::audiences(&provider.audience, &self.issuer));

@@ -12,7 +12,7 @@ use crate::{
     error::{Failure, Result},
     fs::{Dir, host},
     settings::{Settings, Toolset},
-    shell::{Job, JobState, Launch, OutputMode, OutputReader, Program, Stdin, find_program, network::HostAuditor},
+    shell::{Job, JobState, Launch, OutputMode, OutputReader, Program, Stdin, command_shell, network::HostAuditor},
     tools::{Call, Tool},
     workspace::LastLink,
 };
@@ -38,8 +38,11 @@ struct Arguments {
 
 /// How the description names the shell.
 pub fn shell_name(settings: &Settings) -> String {
-    let real = find_program(&settings.command_shell).map(|shell| host::real_path(&shell)).unwrap_or_default();
-    format!("{}, which is {}", settings.command_shell.display(), real.file_name().unwrap_or_default().display())
+    let shell = command_shell(settings).unwrap_or_default();
+    match host::real_path(&shell).file_name() {
+        Some(real) if Some(real) != shell.file_name() => format!("{}, which is {}", shell.display(), real.display()),
+        _ => shell.file_name().unwrap_or_default().display().to_string(),
+    }
 }
 
 pub fn tool(settings: &Settings) -> Tool {

@@ -108,7 +108,10 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
 
 /// Does the worker's part, if this process was started as one.
 pub fn run_if_json_worker() -> Option<ExitCode> {
-    Worker::serve(JSON_WORKER, |request, _| {
+    fn workspace(request: &CheckRequest) -> Option<&std::path::Path> {
+        Some(request.root.as_ref())
+    }
+    Worker::serve_reading(JSON_WORKER, workspace, |request, _| {
         Worker::send(
             &work(request).map_or_else(|failure| CheckAnswer::Failed(failure.to_string()), CheckAnswer::Whole),
         );

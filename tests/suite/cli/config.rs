@@ -145,13 +145,13 @@ fn the_guard_is_asked_for_and_explained() {
     let (printed, advice) = config_with(&scene, &[], &["claude-desktop", "--local"]);
     let variables = &entry(&printed)["env"];
     assert_eq!((&variables["MCP_SECRETS"], &variables["MCP_MAX_REPLY_BYTES"]), (&json!("mask"), &json!("1000000")));
-    assert!(variables["MCP_COMMAND_SHELL"].as_str().unwrap().ends_with("/bash"));
+    assert!(variables["MCP_COMMAND_SHELL"].is_null());
     assert!(["--secrets open", "--autorun hold", "--allow-hosts"].iter().all(|each| advice.contains(each)), "{advice}");
 
     let options = ["cursor", "--secrets=open", "--autorun=hold", "--allow-hosts=example.com", "--publish=3000"];
     let (printed, advice) = config_with(&scene, &[("HTTPS_PROXY", "http://me:dummy-pass@localhost:1")], &options);
     for wanted in
-        ["MCP_SECRETS=open", "MCP_AUTORUN=hold", "MCP_COMMAND_NETWORK=listed", "MCP_RELAY_PORTS=3000", "HTTPS_PROXY"]
+        ["MCP_SECRETS=open", "MCP_AUTORUN=hold", "MCP_ALLOW_HOSTS=example.com", "MCP_RELAY_PORTS=3000", "HTTPS_PROXY"]
     {
         assert!(printed.contains(&format!("\"{wanted}\"")), "{printed}");
     }
@@ -245,4 +245,34 @@ fn a_git_folder_outside_the_project_is_granted_if_it_names_the_project() {
         assert!(!printed.contains("outer") && advice.contains("--git-dir"), "{printed}{advice}");
     }
     assert!(!advised("outer", &[]).0.contains("MCP_GIT_DIR"));
+}
+
+#[test]
+fn a_path_in_the_advice_is_one_word_of_a_shell() {
+    let scene = Scene::new();
+    let git_dir = scene.outside.join("it's $(touch ran) `touch ran` \\");
+    assert!(
+        Command::new("git")
+            .args(["init", "-q", "--separate-git-dir"])
+            .args([&git_dir, &scene.root])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let advice = config_with(&scene, &[], &["cursor"]).1;
+    let word = advice.split("add --git-dir ").nth(1).unwrap().lines().next().unwrap();
+    shell(&scene.outside, &format!("test -f {word}/HEAD; test ! -e ran"));
+}
+
+#[test]
+fn a_path_that_a_client_would_expand_is_refused() {
+    let scene = Scene::new();
+    let folder = scene.put("${env:NAME}/a", "").parent().unwrap().to_owned();
+    for (client, expands) in [("cursor", true), ("vscode", true), ("claude-code", true), ("codex", false)] {
+        for place in ["--local", "--image=mine"] {
+            let options = ["config", "--client", client, place, "--workspace", folder.to_str().unwrap()];
+            let (code, stdout, stderr) = run(&mut scene.command(&[]), &options);
+            assert_eq!((code == 1, stdout.is_empty(), stderr.contains("would expand")), (expands, expands, expands));
+        }
+    }
 }

@@ -20,7 +20,7 @@ use crate::{
     error::{Failure, Result},
     fs::Dir,
     hardening::ContainerLimits,
-    settings::{self, Settings},
+    settings::{self, Network, Settings},
     shell::find_program,
     workspace::{CONTAINER_ROOT, CONTAINER_STATE},
 };
@@ -40,7 +40,7 @@ pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
     args.extend(["--user".to_owned(), user]);
     args.extend(arguments.network.iter().flat_map(|network| ["--network".to_owned(), network.clone()]));
     args.extend(arguments.publish.iter().flat_map(|port| ["-p".to_owned(), format!("127.0.0.1:{port}:{port}")]));
-    if draft.lists_hosts() && !arguments.publish.is_empty() {
+    if settings.command_network == Network::Listed && !arguments.publish.is_empty() {
         draft.set("MCP_RELAY_PORTS", arguments.publish.iter().map(u16::to_string).collect::<Vec<_>>().join(","));
     }
 

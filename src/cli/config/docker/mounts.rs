@@ -7,6 +7,7 @@ use crate::{
     error::{Failure, Result},
     fs::{Stat, host},
     settings::{self, Settings},
+    text::escape::shell_word,
     workspace::{CONTAINER_ROOT, Workspace, state_name},
 };
 
@@ -88,9 +89,9 @@ impl HostFolders {
             uid => {
                 let is_empty = dir.entries().is_ok_and(|entries| entries.is_empty());
                 if !is_empty || std::os::unix::fs::fchown(&*dir, uid, None).is_err() {
-                    let state = state.path();
+                    let (user, state) = (shell_word(user), shell_word(state.path()));
                     draft.advise(format!(
-                        "The container cannot keep a history until you run: sudo chown -R {user} {state:?}"
+                        "The container cannot keep a history until you run: sudo chown -R {user} {state}"
                     ));
                 }
             }
@@ -108,7 +109,7 @@ impl HostFolders {
             })?;
         let state = match &settings.state_dir {
             Some(state) if is_absolute_on_some_host(state) => {
-                draft.advise(format!("Create {} first: left to Docker, it would belong to root.", state.display()));
+                draft.advise(format!("Create {} first: left to Docker, it would belong to root.", shell_word(state)));
                 path_text(state)?
             }
             Some(_) => return Err(Failure::new("--state-dir must be an absolute path on the host.")),

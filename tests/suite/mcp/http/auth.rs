@@ -27,6 +27,10 @@ fn key(seed: u8) -> EncodingKey {
 
 impl Provider {
     fn start() -> Self {
+        Self::named("https://id.example.com")
+    }
+
+    fn named(name: &'static str) -> Self {
         let (seed, fetches) = (Arc::new(AtomicU8::new(1)), Arc::new(AtomicUsize::new(0)));
         let (published, counted) = (Arc::clone(&seed), Arc::clone(&fetches));
         let keys = mock(move || {
@@ -35,7 +39,7 @@ impl Provider {
             jwk.common.key_id = Some(published.load(SeqCst).to_string());
             (200, json!({"keys": [{"kty": "unheard-of"}, {"kty": "oct", "k": "c2hhcmVk"}, jwk]}))
         });
-        let issuer = mock(move || (200, json!({"issuer": "https://id.example.com", "jwks_uri": keys})));
+        let issuer = mock(move || (200, json!({"issuer": name, "jwks_uri": keys})));
         Self { issuer, seed, fetches }
     }
 
@@ -45,7 +49,7 @@ impl Provider {
 
     fn guard_with(&self, scene: &Scene, settings: &[(&str, &str)]) -> Web {
         let url = format!("{}/.well-known/openid-configuration", self.issuer);
-        let oidc = [("MCP_AUTH_MODE", "oidc"), ("MCP_OAUTH_CONFIG_URL", &url), ("MCP_OAUTH_CLIENT_ID", "workspace")];
+        let oidc = [("MCP_OAUTH_CONFIG_URL", url.as_str()), ("MCP_OAUTH_CLIENT_ID", "workspace")];
         Web::start(&mut scene.command(&[&oidc, settings].concat()))
     }
 }
@@ -71,7 +75,13 @@ fn unsafe_or_incomplete_settings_stop_the_start() {
         (vec![("MCP_AUTH_MODE", "bearer")], "MCP_BEARER_TOKEN"),
         (vec![("MCP_AUTH_MODE", "oidc")], "MCP_OAUTH_CONFIG_URL"),
         (vec![("MCP_AUTH_MODE", "oidc"), ("MCP_OAUTH_CONFIG_URL", "https://id.example.com")], "MCP_OAUTH_AUDIENCE"),
-        (vec![("MCP_PUBLIC_URL", "example.com")], "MCP_PUBLIC_URL"),
+        (vec![("MCP_AUTH_MODE", "none"), ("MCP_PUBLIC_URL", "example.com")], "MCP_PUBLIC_URL"),
+        (vec![("MCP_PUBLIC_URL", "https://mcp.example.com")], "MCP_AUTH_MODE"),
+        (vec![("MCP_AUTH_MODE", "none"), ("MCP_BEARER_TOKEN", "a")], "MCP_BEARER_TOKEN"),
+        (vec![("MCP_AUTH_MODE", "none"), oidc[1]], "MCP_OAUTH_CONFIG_URL"),
+        (vec![("MCP_BEARER_TOKEN", "a"), oidc[1]], "choose bearer or oidc"),
+        (vec![oidc[2]], "MCP_OAUTH_CONFIG_URL"),
+        ([&oidc[..], &[("MCP_OAUTH_ISSUERS", "https://id.example.com/{tenantid}")]].concat(), "MCP_OAUTH_REQUIRE"),
         (vec![("MCP_OAUTH_REQUIRE", "hd=example.com")], "MCP_OAUTH_REQUIRE"),
         ([&oidc[..], &[("MCP_OAUTH_REQUIRE", "hd")]].concat(), "MCP_OAUTH_REQUIRE"),
         ([&oidc[..], &[("MCP_OAUTH_SCOPES", "a\"b")]].concat(), "MCP_OAUTH_SCOPES"),
@@ -85,7 +95,7 @@ fn unsafe_or_incomplete_settings_stop_the_start() {
 #[test]
 fn a_bearer_token_guards_mcp_and_metrics() {
     let scene = Scene::new();
-    let web = Web::start(&mut scene.command(&[("MCP_AUTH_MODE", "bearer"), ("MCP_BEARER_TOKEN", "open-sesame")]));
+    let web = Web::start(&mut scene.command(&[("MCP_BEARER_TOKEN", "open-sesame")]));
     for wrong in ["", "Bearer ", "Bearer open-sesam", "Bearer open-sesame2", "Basic open-sesame"] {
         let answer = web.initialize(&[("authorization", wrong)], "2025-11-25");
         assert!(answer.status == 401 && answer.header("www-authenticate").starts_with("Bearer"), "{wrong}");
@@ -198,4 +208,27 @@ fn clients_are_told_which_scopes_to_ask_for_and_a_token_must_have_what_is_requir
     let narrow = with(json!({"scp": "mcp", "groups": ["dev"]}));
     let challenge = r#"scope="api://x/mcp openid shell", error="insufficient_scope""#;
     assert!(narrow.status == 403 && narrow.header("www-authenticate").contains(challenge));
+}
+
+#[test]
+fn a_public_address_is_served_without_credentials_only_by_choice() {
+    let scene = Scene::new();
+    let web =
+        Web::start(&mut scene.command(&[("MCP_AUTH_MODE", "none"), ("MCP_PUBLIC_URL", "https://mcp.example.com")]));
+    assert_eq!(web.initialize(&[], "2025-11-25").status, 200);
+}
+
+#[test]
+fn a_stranger_of_a_multi_tenant_provider_gets_in_only_if_that_is_meant() {
+    let (scene, provider) = (Scene::new(), Provider::named("https://id.example.com/{tenantid}"));
+    for (required, wanted) in
+        [("", [403, 403]), ("roles=agents", [403, 403]), ("tid=ours", [200, 403]), ("anyone", [200, 200])]
+    {
+        let web = provider.guard_with(&scene, &[("MCP_OAUTH_REQUIRE", required)]);
+        let status = |tenant: &str| {
+            let claims = json!({"iss": format!("https://id.example.com/{tenant}"), "tid": tenant, "roles": ["agents"]});
+            web.initialize(&[("authorization", &bearer(1, claims))], "2025-11-25").status
+        };
+        assert_eq!(["ours", "theirs"].map(status), wanted, "{required}");
+    }
 }

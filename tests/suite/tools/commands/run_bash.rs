@@ -36,7 +36,7 @@ fn the_exit_code_comes_first_and_the_streams_keep_their_order() {
     assert_eq!(client.sh("echo a; echo b >&2; echo c; exit 3").ok().text, "[Exit code: 3]\na\nb\nc\n");
     assert_eq!(client.sh("cat; kill -9 $$").ok().text, "[Exit code: 137]\n");
     assert_eq!(client.sh("kill 0").ok().text, "[Exit code: 143]\n");
-    client.sh("echo $0").done().says("/bin/sh");
+    client.sh("echo $0 {a,b}c").done().says("/bash ac bc");
 }
 
 #[test]
