@@ -81,7 +81,9 @@ async fn examine(dispatcher: &Dispatcher<WorkspaceContext>) -> DoctorReport {
     if !settings.read_only && rustix::fs::access(workspace.root_path(), rustix::fs::Access::WRITE_OK).is_err() {
         problems.push("The workspace cannot be written. Run as its owner (Docker: --user UID:GID).".to_owned());
     }
-    warnings.extend(shell.state_exposed_in().map(|folder| exposed_state_warning(&folder, workspace.root_path())));
+    if let Some(folder) = shell.state_exposed_in() {
+        warnings.push(exposed_state_warning(&folder, workspace.root_path(), shell.logs_writes()));
+    }
     for needed in toolchains::needed_in(workspace.root()).iter().filter(|it| find_program(it.program).is_none()) {
         warnings.push(match settings::in_container() {
             true => needed.image_advice(),
@@ -115,7 +117,7 @@ async fn examine(dispatcher: &Dispatcher<WorkspaceContext>) -> DoctorReport {
 }
 
 /// `folder` holds the state folder, and commands can write it.
-fn exposed_state_warning(folder: &Path, root: &Path) -> String {
+fn exposed_state_warning(folder: &Path, root: &Path, logs_writes: bool) -> String {
     let elsewhere = match settings::in_container() {
         true => "Mount one at /state, as `config` does.",
         false => "Set MCP_STATE_DIR to another place.",
@@ -127,9 +129,10 @@ fn exposed_state_warning(folder: &Path, root: &Path) -> String {
         }
         _ => (format!("The state folder is inside {}", folder.display()), elsewhere),
     };
+    let how = if logs_writes && folder == root { " (though not by accident)" } else { "" };
     format!(
-        "{cause}, so commands can destroy the history and the log, and neither MCP_AUTORUN=hold nor `allow` can be \
-         trusted. {cure}"
+        "{cause}, so commands can destroy the history and the log{how}, and neither MCP_AUTORUN=hold nor `allow` can \
+         be trusted. {cure}"
     )
 }
 

@@ -11,6 +11,7 @@ use super::{
     environment::{self, Environment},
     error::ShellError,
     home::PrivateHome,
+    supervisor::WritePolicy,
 };
 use crate::{
     fs::Stat,
@@ -25,6 +26,7 @@ pub struct CommandContext {
     pub home_was_moved: bool,
     pub environment: Environment,
     pub rules: LandlockRules,
+    pub write_policy: WritePolicy,
     /// The folder that commands may write and that holds the state folder, if there is one.
     pub state_exposed_in: Option<PathBuf>,
     root_generation: usize,
@@ -78,7 +80,16 @@ impl CommandContext {
         // The image's own home is read-only, so there even unconfined commands need this one.
         let private = (settings.confine != Confine::Off || settings::in_container()).then_some(&home);
         let environment = environment::for_commands(settings, root, private);
-        Ok(Self { home: Arc::new(home), home_was_moved, environment, rules, state_exposed_in, root_generation })
+        let write_policy = WritePolicy::new(settings, workspace, &home, allowed);
+        Ok(Self {
+            home: Arc::new(home),
+            home_was_moved,
+            environment,
+            rules,
+            write_policy,
+            state_exposed_in,
+            root_generation,
+        })
     }
 
     /// False once the workspace, the home or a granted path has been replaced.

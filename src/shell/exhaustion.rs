@@ -47,11 +47,11 @@ impl CgroupLimits {
     }
 }
 
-/// Asks the kernel to kill this process first when memory runs out. Safe to call between a fork and an exec.
+/// Asks the kernel to kill `process`, an id or `self`, first when memory runs out.
 #[cfg(target_os = "linux")]
-pub fn make_self_expendable() {
+pub fn make_expendable(process: impl std::fmt::Display) {
     use rustix::fs::{Mode, OFlags, open};
-    if let Ok(score) = open(c"/proc/self/oom_score_adj", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty()) {
+    if let Ok(score) = open(format!("/proc/{process}/oom_score_adj"), OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty()) {
         let _ = rustix::io::write(score, b"1000");
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::{confine, context::uses_landlock, job::Job};
+use super::{confine, context::uses_landlock, job::Job, supervisor::RefusedWrite};
 use crate::{
     settings::{self, Network, Settings, Toolset},
+    text::escape::OneLine,
     workspace::{
         Workspace,
         git::{RepositoryKind, RepositoryLayout, dangling_git_dir},
@@ -40,13 +41,20 @@ impl Hints<'_> {
         let window = if job.state().exit_code == Some(0) { 300 } else { 4000 };
         let text = output[output.ceil_char_boundary(output.len().saturating_sub(window))..].to_lowercase();
         let shows = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-        let mut hints = Vec::new();
+        let refused = std::mem::take(&mut *job.refused_writes.lock());
+        let mut hints: Vec<_> = refused.iter().filter_map(|refused| self.refused_write(refused)).collect();
+        let is_denial_explained = !hints.is_empty();
+        if job.state().write_log_failed {
+            hints.push(
+                "the log of this command's writes could not be kept; is the state folder's disk full?".to_owned(),
+            );
+        }
         let git_failed = shows(&["not a git repository"]) || (shows(&[".git/"]) && shows(&["permission denied"]));
         if let Some(cause) = git_failed.then(|| git_out_of_reach(self.settings, self.workspace)).flatten() {
             hints.push(cause);
         } else if settings::in_container() && shows(&["not a git repository (or any"]) {
             hints.push(format!("if the project is a subfolder of a repository, that is not mounted; {GIT_CURE}"));
-        } else if self.uses_landlock && shows(&["permission denied", "eacces"]) {
+        } else if self.uses_landlock && !is_denial_explained && shows(&["permission denied", "eacces"]) {
             hints.push(
                 "if confinement caused that denial: commands reach only the workspace, /tmp, $HOME and system \
                  folders; the user can add others with MCP_ALLOW_READ or MCP_ALLOW_WRITE"
@@ -82,10 +90,34 @@ impl Hints<'_> {
                  that has it (BASE_IMAGE), and `agent-workspace-mcp doctor` prints the line"
             ));
         }
-        if shows(&["no space left", "quota exceeded", "enospc"]) {
+        if !refused.contains(&RefusedWrite::ByGate) && shows(&["no space left", "quota exceeded", "enospc"]) {
             hints.push(self.full_disk());
         }
         hints
+    }
+
+    fn refused_write(&self, refused: &RefusedWrite) -> Option<String> {
+        Some(match refused {
+            RefusedWrite::StateFolder => {
+                let folder = self.workspace.state().inside_workspace()?.as_os_str().as_encoded_bytes();
+                format!(
+                    "refused: {} is the state folder, which holds the history, so commands cannot change or remove it; \
+                     leave it out",
+                    OneLine(folder)
+                )
+            }
+            RefusedWrite::AttributesOutside(path) => format!(
+                "refused: commands cannot change the mode, owner or times of {}, which lies outside the folders that \
+                 they may write; the user can add others with MCP_ALLOW_WRITE",
+                OneLine(path.bytes())
+            ),
+            RefusedWrite::ForeignTemporary(path) => format!(
+                "refused: no command made {}, so none can change or delete it; use another name, or the user can open \
+                 its folder with MCP_ALLOW_WRITE",
+                OneLine(path.bytes())
+            ),
+            RefusedWrite::ByGate => return None,
+        })
     }
 
     fn network(&self, of_job: Network, text: &str) -> Option<&'static str> {

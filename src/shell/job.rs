@@ -12,7 +12,7 @@ use rustix::termios::{LocalModes, tcgetattr};
 use tokio::{io::AsyncWriteExt, net::unix::pipe::Sender, sync::watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{confine::Restrictions, network::JobHosts, output::OutputBuffer};
+use super::{confine::Restrictions, network::JobHosts, output::OutputBuffer, supervisor::RefusedWrite};
 
 /// What a terminal takes for the end of input.
 const END_OF_INPUT: &[u8] = b"\x04";
@@ -36,6 +36,8 @@ pub struct Job {
     /// Under `MCP_COMMAND_NETWORK=listed`.
     pub hosts: Option<Arc<JobHosts>>,
     pub(super) restrictions: Restrictions,
+    /// Those that no note has named yet.
+    pub(super) refused_writes: Mutex<Vec<RefusedWrite>>,
     pub(super) terminal: bool,
     pub(super) input: tokio::sync::Mutex<Option<Sender>>,
     pub(super) state: watch::Sender<JobState>,
@@ -53,6 +55,8 @@ pub struct JobState {
     pub stopped: Option<StopReason>,
     /// The container's limits that were hit meanwhile, as notes.
     pub limits_hit: Vec<String>,
+    /// Records are missing from its write log, and not even a `Gap` could be added. Certain once it has ended.
+    pub write_log_failed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

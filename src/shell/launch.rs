@@ -65,7 +65,6 @@ pub struct Launch {
     /// Hears of each host that a fenced command reaches or is refused.
     pub host_auditor: Option<HostAuditor>,
     /// With `None`, nothing is logged or asked.
-    #[expect(dead_code, reason = "the supervisor does not keep the log yet")]
     pub writes: Option<WriteTracking>,
     pub timeout: Duration,
     /// The time-out, from the shell's exit, for what it left running. `None` keeps the first one.

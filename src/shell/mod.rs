@@ -25,7 +25,7 @@ mod worker;
 mod worker_confinement;
 
 use std::{
-    os::fd::AsFd,
+    os::{fd::AsFd, unix::net::UnixStream},
     path::PathBuf,
     sync::{Arc, OnceLock},
     time::Instant,
@@ -46,15 +46,16 @@ pub use output::{OutputBuffer, OutputReader, OutputView, SecretMask};
 use own_binary::this_binary;
 use parking_lot::Mutex;
 use setup::CommandSetup;
-use supervisor::{CommandFds, CommandSpec, SupervisorPool};
+use supervisor::{CommandFds, CommandSpec, SupervisorPool, TrackingFds, WriteLogProblem};
 pub use supervisor::{is_inside_command, run_if_supervisor};
 use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use worker::Worker;
 
 use crate::{
-    settings::{BadSetting, Network, Settings},
+    settings::{BadSetting, Network, Settings, WriteLogMode},
     workspace::Workspace,
+    writers::log::WriteTracking,
 };
 
 #[derive(Debug)]
@@ -68,6 +69,8 @@ pub struct Shell {
     relays: OnceLock<JoinSet<()>>,
     limits: OnceLock<Arc<CgroupLimits>>,
     supervisors: SupervisorPool,
+    /// `None` until it has been probed.
+    write_log_problem: Mutex<Option<Option<WriteLogProblem>>>,
     pub jobs: Mutex<JobTable>,
     monitors: TaskTracker,
     shutting_down: CancellationToken,
@@ -89,6 +92,7 @@ impl Shell {
             program,
             limits: OnceLock::new(),
             supervisors: SupervisorPool::default(),
+            write_log_problem: Mutex::default(),
             jobs: Mutex::default(),
             monitors: TaskTracker::new(),
             shutting_down: CancellationToken::new(),
@@ -115,11 +119,25 @@ impl Shell {
         self.setup.state_exposed_in()
     }
 
-    /// Whether a command that is given [`Launch::writes`] gets its writes logged.
-    #[expect(dead_code, reason = "history does not read the log yet")]
+    /// Whether a command that is given [`Launch::writes`] gets its writes logged. The first call starts a supervisor
+    /// to find out, which the next command then uses. Needs a runtime.
     pub fn logs_writes(&self) -> bool {
-        const HAS_LOG: bool = false;
-        HAS_LOG && self.settings.write_log == crate::settings::WriteLogMode::On
+        self.write_log_problem().is_none()
+    }
+
+    fn write_log_problem(&self) -> Option<WriteLogProblem> {
+        if self.settings.write_log == WriteLogMode::Off {
+            return Some(WriteLogProblem::SwitchedOff);
+        }
+        let mut known = self.write_log_problem.lock();
+        if known.is_none() && !self.shutting_down.is_cancelled() {
+            // A failure to start one may pass, so it is not remembered.
+            *known = self.setup.restrictions(false).ok().and_then(|it| self.supervisors.probe_write_log(it).ok());
+            if let Some(Some(problem)) = *known {
+                tracing::warn!("it is not known what each command writes: {problem}");
+            }
+        }
+        known.unwrap_or(Some(WriteLogProblem::NoSupervisor))
     }
 
     /// Starts a command and returns at once. Needs a runtime.
@@ -138,10 +156,18 @@ impl Shell {
         let proxy_port = self.open_proxy_port(hosts.as_ref())?;
         let proxy_variables = proxy_port.iter().flat_map(|port| environment::proxy_variables(port.address));
         let environment = launch.environment(&context.environment, proxy_variables)?;
-        let run = CommandSpec { argv, environment, terminal, expendable: self.limits().has_memory_limit() };
+        let tracking = launch.writes.take().map(start_tracking).transpose()?;
+        let run = CommandSpec {
+            argv,
+            environment,
+            terminal,
+            expendable: self.limits().has_memory_limit(),
+            is_tracked: tracking.is_some(),
+            policy: context.write_policy.clone(),
+        };
         let StdioPipes { theirs, input, output, stderr } = StdioPipes::new(launch.output_mode, &launch.stdin)?;
         let folder = launch.folder.as_ref().unwrap_or(self.workspace.root()).as_fd().try_clone_to_owned()?;
-        let handles = CommandFds { stdio: theirs, folder, ruleset: context.rules.ruleset.clone() };
+        let handles = CommandFds { stdio: theirs, folder, tracking, ruleset: context.rules.ruleset.clone() };
         let link = self.supervisors.take(restrictions)?;
 
         let store = || Mutex::new(OutputBuffer::new(Arc::clone(self.workspace.state())));
@@ -154,6 +180,7 @@ impl Shell {
             cursor: Mutex::new(0),
             hosts,
             restrictions,
+            refused_writes: Mutex::default(),
             terminal,
             input: input.into(),
             state: Default::default(),
@@ -224,4 +251,11 @@ impl Shell {
         self.relays.get_or_init(|| network::start_relays(&self.settings.relay_ports));
         proxy.open_port(Arc::clone(hosts)).map(Some)
     }
+}
+
+/// Answers the gate's questions for as long as the supervisor keeps the result.
+fn start_tracking(WriteTracking { log, gate }: WriteTracking) -> std::io::Result<TrackingFds> {
+    let (ours, theirs) = UnixStream::pair()?;
+    tokio::spawn(supervisor::answer_questions(ours, gate));
+    Ok(TrackingFds { log: log.into(), gate: theirs.into() })
 }

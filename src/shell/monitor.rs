@@ -79,22 +79,25 @@ impl JobMonitor {
         let mut deadline = job.started + self.timeout;
         let mut stopping = false;
         loop {
-            let reason = tokio::select! {
-                    () = self.output.read_into(&job.output) => None,
-                    () = self.stderr.read_into(&job.stderr) => None,
-                    () = job.stop.cancelled(), if !stopping => Some(StopReason::Cancelled),
-                    () = sleep_until(deadline.into()) => Some(StopReason::TimedOut(self.timeout)),
-                    event = self.link.event() => {
-                        match event? {
-                SupervisorEvent::Ended(code) => return Ok(Ok(code)),
-                SupervisorEvent::Failed(errno) => return Ok(Err(io::Error::from_raw_os_error(errno))),
-                SupervisorEvent::Refused(address) => {
+            let (mut reason, mut event) = (None, None);
+            tokio::select! {
+                () = self.output.read_into(&job.output) => {}
+                () = self.stderr.read_into(&job.stderr) => {}
+                () = job.stop.cancelled(), if !stopping => reason = Some(StopReason::Cancelled),
+                () = sleep_until(deadline.into()) => reason = Some(StopReason::TimedOut(self.timeout)),
+                received = self.link.event() => event = Some(received?),
+            }
+            match event {
+                Some(SupervisorEvent::Ended(code)) => return Ok(Ok(code)),
+                Some(SupervisorEvent::Failed(errno)) => return Ok(Err(io::Error::from_raw_os_error(errno))),
+                Some(SupervisorEvent::Refused(address)) => {
                     if let Some(hosts) = &job.hosts {
                         hosts.record_refused(address.into(), RefusalReason::Direct);
                     }
                 }
-                SupervisorEvent::Lingering(_) if stopping => {}
-                SupervisorEvent::Lingering(code) => {
+                Some(SupervisorEvent::WriteRefused(refused)) => job.refused_writes.lock().push(refused),
+                Some(SupervisorEvent::WriteLogFailed) => job.state.send_modify(|state| state.write_log_failed = true),
+                Some(SupervisorEvent::Lingering(code)) if !stopping => {
                     self.drain();
                     if let Some(timeout) = self.leftover_timeout {
                         self.timeout = timeout;
@@ -106,10 +109,8 @@ impl JobMonitor {
                         state.limits_hit = limits_hit;
                     });
                 }
+                Some(SupervisorEvent::Lingering(_) | SupervisorEvent::Ready(_)) | None => {}
             }
-            None
-                    }
-                };
             if reason.is_some() {
                 if stopping {
                     return Err(io::ErrorKind::TimedOut.into());

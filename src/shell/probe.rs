@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Launch, Program, Protection, Shell, ShellError};
+use super::{Launch, Program, Protection, Requirement, Shell, ShellError, supervisor::WriteLogProblem};
 use crate::error::os_message;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+const WITHOUT_WRITE_LOG: &str = "So a command has all that changed while it ran, can destroy a file of which history has \
+    no copy yet, and can change the modes of files outside, others' temporary files and a state folder in the project";
 
 /// For each protection that a shell can try without harm, a command that succeeds only if it holds.
 const PROBE_COMMANDS: [(&str, &str); 4] = [
@@ -18,6 +21,25 @@ const PROBE_COMMANDS: [(&str, &str); 4] = [
 impl Shell {
     /// The protections, each in force only if it stopped a probe. Where no command runs, they are as far as known.
     pub async fn probe_protections(&self) -> Vec<Protection> {
+        let writers = self.writers_protection();
+        let mut protections = self.probe_confinement().await;
+        protections.push(writers);
+        protections
+    }
+
+    fn writers_protection(&self) -> Protection {
+        let problem = self.write_log_problem();
+        let is_declined = matches!(problem, Some(WriteLogProblem::SwitchedOff | WriteLogProblem::KeepsPrivileges));
+        Protection {
+            name: "writers",
+            promise: "it is known what each command writes, and a file is copied before one destroys it",
+            in_force: problem.is_none(),
+            remedy: problem.map(|problem| format!("the writer of a file is not known: {problem}. {WITHOUT_WRITE_LOG}")),
+            need: if is_declined { Requirement::Declined } else { Requirement::Wanted },
+        }
+    }
+
+    async fn probe_confinement(&self) -> Vec<Protection> {
         let runs = self.succeeds("true").await.is_ok_and(|succeeded| succeeded);
         let mut protections = self.protections();
         if !runs {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     error::os_message,
-    settings::{BadSetting, Confine, Network, Settings},
+    settings::{BadSetting, Confine, Network, Settings, WriteLogMode},
     workspace::Workspace,
 };
 
@@ -139,7 +139,7 @@ impl CommandSetup {
             (Network::Off, _) if !confine::kernel_support().seccomp => Network::On,
             (network, _) => network,
         };
-        Ok(Restrictions { confined, network })
+        Ok(Restrictions { confined, network, logs_writes: self.settings.write_log == WriteLogMode::On })
     }
 
     /// The context for a command that starts now. Fails where the settings ask for more than it gives.

@@ -105,7 +105,7 @@ fn limit_self(cpu_seconds: u64, memory_bytes: u64) -> io::Result<()> {
         lower(Resource::As, memory_bytes + (256 << 20))?;
         rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
         // Commands may have used up the container's memory, and then this is the process to lose.
-        super::exhaustion::make_self_expendable();
+        super::exhaustion::make_expendable("self");
     }
     Ok(())
 }

@@ -57,7 +57,8 @@ fn the_image_is_hardened_and_useful_with_any_uid() {
     client.sh("whoami && python -c 'import getpass; getpass.getuser()' && ls /").done();
     client.sh("git init -q . && touch a && git add -A && git commit -qm a && git config --global a.b c").done();
     assert_eq!(client.sh("git ls-files; git status --short").text, "[Exit code: 0]\na\n");
-    client.sh("rm -rf .mcp").done();
+    client.sh("rm -rf .mcp").says("is the state folder");
+    std::fs::remove_dir_all(scene.root.join(".mcp")).unwrap();
     client.sh("git config user.name && touch ~/again").done();
     assert!(client.close().success() && scene.has(".mcp/server.log"));
 }

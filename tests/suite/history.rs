@@ -260,7 +260,7 @@ fn an_ordinary_user_gets_past_narrow_modes_and_is_told_of_unreadable_files() {
 fn a_store_inside_the_workspace_comes_with_a_warning_and_outlives_its_folder() {
     let scene = Scene::new();
     let state = scene.root.join(".mcp");
-    let settings = [("MCP_STATE_DIR", state.to_str().unwrap())];
+    let settings = [("MCP_STATE_DIR", state.to_str().unwrap()), ("MCP_WRITE_LOG", "off")];
     let mut client = scene.serve_with(&settings);
     client.sh("echo 1 > a").says(": 1 added: a]").says("where a command can destroy it").omits(".mcp");
     client.sh("echo 2 > a").omits("destroy");

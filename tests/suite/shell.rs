@@ -2,4 +2,6 @@
 
 mod confine;
 mod network;
+mod refusals;
 mod setup;
+mod tracing;

@@ -23,7 +23,7 @@ const SYSTEM: &[&str] = &[
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts"];
 
-const TEMPORARY: &[&str] = &["/tmp", "/dev/shm"];
+pub const TEMPORARY_FOLDERS: &[&str] = &["/tmp", "/dev/shm"];
 
 #[derive(Debug, Default)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock reads these"))]
@@ -54,7 +54,7 @@ impl<'a> Grants<'a> {
 
         let temporary = if in_container { AccessLevel::All } else { AccessLevel::Shared };
         let fixed = (DEVICES.iter().map(|device| (*device, AccessLevel::Shared)))
-            .chain(TEMPORARY.iter().map(|folder| (*folder, temporary)))
+            .chain(TEMPORARY_FOLDERS.iter().map(|folder| (*folder, temporary)))
             .chain(in_container.then_some((hardening::CACHE, AccessLevel::All)))
             .map(|(path, level)| (host::real_path(path.as_ref()), level));
         let mut named = allowed.grants(root, &writable, settings.read_only);
@@ -84,7 +84,7 @@ pub fn writable_folders(settings: &Settings, workspace: &Workspace) -> Vec<PathB
 /// What commands can write besides the workspace and their home.
 fn shared_folders(settings: &Settings, root: &Path) -> impl Iterator<Item = PathBuf> {
     let git = settings.git_dir.iter().filter_map(|git_dir| Some(OuterRepository::named(git_dir, root)?.common_dir));
-    TEMPORARY
+    TEMPORARY_FOLDERS
         .iter()
         .map(Path::new)
         .chain(settings.allow_write.iter().map(PathBuf::as_path))

@@ -18,6 +18,8 @@ pub struct Restrictions {
     /// No capabilities, no new privileges, and none of the system calls that reach round Landlock.
     pub confined: bool,
     pub network: Network,
+    /// Commands are traced, and their writes wait for the supervisor, where the system allows that.
+    pub logs_writes: bool,
 }
 
 impl Restrictions {
@@ -28,7 +30,7 @@ impl Restrictions {
             Network::Listed => Some("loopback"),
             Network::Off => Some("offline"),
         };
-        self.confined.then_some("confined").into_iter().chain(network)
+        self.confined.then_some("confined").into_iter().chain(network).chain(self.logs_writes.then_some("logging"))
     }
 
     pub fn from_words(words: &[OsString]) -> Self {
@@ -38,6 +40,6 @@ impl Restrictions {
             (false, true) => Network::Listed,
             (false, false) => Network::On,
         };
-        Self { confined: has("confined"), network }
+        Self { confined: has("confined"), network, logs_writes: has("logging") }
     }
 }

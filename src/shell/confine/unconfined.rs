@@ -1,13 +1,12 @@
 //! Systems other than Linux, where commands run unconfined and `doctor` says so.
 
-use std::{io, net::SocketAddr, os::fd::OwnedFd, path::Path};
+use std::{io, os::fd::OwnedFd, path::Path};
 
 use super::{
     allowed::AccessLevel,
     grants::Grants,
     restrictions::{KernelSupport, Restrictions},
 };
-use crate::settings::Network;
 
 pub fn kernel_support() -> KernelSupport {
     KernelSupport::default()
@@ -15,10 +14,6 @@ pub fn kernel_support() -> KernelSupport {
 
 pub fn ruleset(_: &Grants) -> io::Result<OwnedFd> {
     Err(io::ErrorKind::Unsupported.into())
-}
-
-pub fn restrict(restrictions: Restrictions, _: impl Fn(SocketAddr) + Send + 'static) -> io::Result<()> {
-    if restrictions.network == Network::On { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 
 pub fn hide_from_commands() {}

@@ -3,7 +3,7 @@
 //! Only children are signalled, by id: until we reap one, its id and its group's id cannot pass to a stranger.
 //! Deeper descendants become our children as their parents die.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 
@@ -49,11 +49,18 @@ pub fn command_children() -> Vec<ChildProcess> {
     all.filter(is_of_a_command).map(|ProcessIds { pid, group, .. }| ChildProcess { pid, group }).collect()
 }
 
-/// The kernel's list of our children, or every process where it keeps no such list.
+/// The kernel's list of the children of all of `parent`'s threads. `None` where it keeps none.
+pub fn children_of(parent: Pid) -> Option<Vec<Pid>> {
+    let threads = PathBuf::from(format!("/proc/{}/task", parent.as_raw_nonzero()));
+    let names = Dir::open_ambient(&threads).and_then(|dir| dir.entries()).ok()?;
+    let lists = names.iter().filter_map(|(thread, _)| host::read_text(threads.join(thread).join("children")).ok());
+    Some(lists.reduce(|one, other| one + " " + &other)?.split_whitespace().filter_map(parse_pid).collect())
+}
+
+/// Our children, or every process where the kernel does not list them.
 fn candidates() -> Vec<Pid> {
-    // Orphans go to a process's first thread.
-    if let Ok(children) = host::read_text(format!("/proc/self/task/{}/children", getpid().as_raw_nonzero())) {
-        return children.split_whitespace().filter_map(parse_pid).collect();
+    if let Some(children) = children_of(getpid()) {
+        return children;
     }
     let entries = Dir::open_ambient(Path::new("/proc")).and_then(|proc| proc.entries()).unwrap_or_default();
     entries.iter().filter_map(|(name, _)| parse_pid(name.to_str()?)).collect()

@@ -11,6 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
     net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg},
     process::{Signal, WaitOptions, waitpid},
 };
@@ -22,7 +23,7 @@ use tokio::{
 
 use super::{
     children,
-    protocol::{self, CommandFds, CommandSpec, SupervisorEvent, SupervisorRequest},
+    protocol::{self, CommandFds, CommandSpec, SupervisorEvent, SupervisorRequest, WriteLogProblem},
     serve::SUPERVISOR_NAME,
 };
 use crate::shell::{confine::Restrictions, own_binary::this_binary};
@@ -30,6 +31,7 @@ use crate::shell::{confine::Restrictions, own_binary::this_binary};
 /// Idle supervisors that stay. Those of a burst of commands wait a little for the next burst, then go.
 const MAX_IDLE_SUPERVISORS: usize = 4;
 const SPARE_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+const START_TIMEOUT: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
 const REAP_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The idle supervisors. Clones share them.
@@ -45,6 +47,18 @@ impl SupervisorPool {
             Some(index) => Ok(idle.remove(index)),
             None => SupervisorLink::start(restrictions),
         }
+    }
+
+    /// Starts a supervisor and waits to hear what keeps it from logging writes. It is there for the next command.
+    pub fn probe_write_log(&self, restrictions: Restrictions) -> io::Result<Option<WriteLogProblem>> {
+        let mut link = SupervisorLink::start(restrictions)?;
+        let event = link.blocking_event();
+        if let Ok(SupervisorEvent::Ready(problem)) = event {
+            self.give_back(link);
+            return Ok(problem);
+        }
+        tokio::spawn(link.shut_down());
+        Err(event.err().unwrap_or(io::ErrorKind::InvalidData.into()))
     }
 
     /// Takes back a supervisor that has reported its command's end.
@@ -97,7 +111,7 @@ impl SupervisorLink {
     }
 
     pub async fn run(&mut self, run: CommandSpec, handles: CommandFds) -> io::Result<()> {
-        let (frame, handles) = (protocol::encode(&SupervisorRequest::Run(run))?, handles.to_list());
+        let (frame, handles) = (protocol::encode(&SupervisorRequest::Run(run.into()))?, handles.to_list());
         let send = || {
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(CommandFds::MAX_COUNT))];
             let mut control = SendAncillaryBuffer::new(&mut space);
@@ -120,6 +134,21 @@ impl SupervisorLink {
             }
             if self.socket.read_buf(&mut self.received).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+
+    fn blocking_event(&mut self) -> io::Result<SupervisorEvent> {
+        loop {
+            if let Some(event) = protocol::decode(&mut self.received)? {
+                return Ok(event);
+            }
+            let mut polled = [PollFd::new(&self.socket, PollFlags::IN)];
+            rustix::io::retry_on_intr(|| poll(&mut polled, Some(&START_TIMEOUT)))?;
+            let mut bytes = [0; 64];
+            match rustix::io::read(&self.socket, &mut bytes)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => self.received.extend(&bytes[..count]),
             }
         }
     }

@@ -6,11 +6,28 @@
 //! it takes the next, which makes a command cost one `vfork`.
 
 mod children;
+mod gate;
 mod link;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux watches writes"))]
+mod policy;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux watches writes"))]
 mod protocol;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux watches writes"))]
+mod real_path;
 mod serve;
+mod signals;
 mod spawn;
+#[cfg_attr(not(target_os = "linux"), path = "unwatched.rs")]
+mod watch;
+#[cfg(target_os = "linux")]
+mod writes;
 
+pub use gate::answer_questions;
 pub use link::{SupervisorLink, SupervisorPool};
-pub use protocol::{CommandFds, CommandSpec, SupervisorEvent};
+pub use policy::{RefusedWrite, WritePolicy};
+pub use protocol::{CommandFds, CommandSpec, SupervisorEvent, TrackingFds, WriteLogProblem};
 pub use serve::{is_inside_command, run_if_supervisor};
+
+#[cfg(test)]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod tests;

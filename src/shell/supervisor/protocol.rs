@@ -2,20 +2,25 @@
 
 use std::{
     ffi::CString,
-    io,
+    io::{self, Write},
     net::SocketAddr,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
+
+use super::policy::{RefusedWrite, WritePolicy};
 
 pub const LENGTH_BYTES: usize = 4;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SupervisorRequest {
     /// Comes with [`CommandFds`].
-    Run(CommandSpec),
+    Run(Box<CommandSpec>),
     /// End the command and all it started. An idle supervisor ignores it.
     Stop,
 }
@@ -30,10 +35,36 @@ pub struct CommandSpec {
     pub terminal: bool,
     /// Ask the kernel to kill this command rather than the server when memory runs out.
     pub expendable: bool,
+    /// It comes with [`TrackingFds`].
+    pub is_tracked: bool,
+    pub policy: WritePolicy,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+/// Why commands' writes are not logged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum WriteLogProblem {
+    #[error("MCP_WRITE_LOG is off")]
+    SwitchedOff,
+    #[error("it needs Linux 5.5 or newer with seccomp, on x86-64 or arm64")]
+    Unsupported,
+    #[error("commands cannot be traced here (see kernel.yama.ptrace_scope, and the container's seccomp profile)")]
+    CannotTrace,
+    #[error("another program already answers this server's system calls, as when a command has started it")]
+    ListenerTaken,
+    #[error("MCP_CONFINE is off, and the log would keep commands from using sudo")]
+    KeepsPrivileges,
+    #[error("no supervisor could be started")]
+    NoSupervisor,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum SupervisorEvent {
+    /// The first event of a supervisor.
+    Ready(Option<WriteLogProblem>),
+    /// A write was stopped, as the first of the command for this cause.
+    WriteRefused(RefusedWrite),
+    /// Records are missing from the log, and not even a `Gap` could be added.
+    WriteLogFailed,
     /// The command could not be started, with this `errno`.
     Failed(i32),
     /// The fence stopped a connection to this address.
@@ -48,21 +79,51 @@ pub enum SupervisorEvent {
 pub struct CommandFds {
     pub stdio: [OwnedFd; 3],
     pub folder: OwnedFd,
+    pub tracking: Option<TrackingFds>,
     /// The Landlock rules that the command enters, if it is confined.
     pub ruleset: Option<Arc<OwnedFd>>,
 }
 
+#[derive(Debug)]
+pub struct TrackingFds {
+    pub log: OwnedFd,
+    /// A socket that takes an `Intent` at a time, and gives its `Verdict`.
+    pub gate: OwnedFd,
+}
+
 impl CommandFds {
-    pub const MAX_COUNT: usize = 5;
+    pub const MAX_COUNT: usize = 7;
 
     pub fn to_list(&self) -> Vec<BorrowedFd<'_>> {
-        self.stdio.iter().chain([&self.folder]).chain(self.ruleset.as_deref()).map(AsFd::as_fd).collect()
+        let tracking = self.tracking.iter().flat_map(|fds| [&fds.log, &fds.gate]);
+        self.stdio
+            .iter()
+            .chain([&self.folder])
+            .chain(tracking)
+            .chain(self.ruleset.as_deref())
+            .map(AsFd::as_fd)
+            .collect()
     }
 
-    pub fn from_list(handles: Vec<OwnedFd>) -> Option<Self> {
+    pub fn from_list(handles: Vec<OwnedFd>, is_tracked: bool) -> Option<Self> {
         let mut handles = handles.into_iter();
-        let stdio = [handles.next()?, handles.next()?, handles.next()?];
-        Some(Self { stdio, folder: handles.next()?, ruleset: handles.next().map(Arc::new) })
+        let (stdio, folder) = ([handles.next()?, handles.next()?, handles.next()?], handles.next()?);
+        let tracking =
+            if is_tracked { Some(TrackingFds { log: handles.next()?, gate: handles.next()? }) } else { None };
+        Some(Self { stdio, folder, tracking, ruleset: handles.next().map(Arc::new) })
+    }
+}
+
+/// A supervisor's way to send events.
+#[derive(Clone)]
+pub struct Reporter(pub Arc<UnixStream>);
+
+impl Reporter {
+    /// A server that is gone shows at the next read.
+    pub fn send(&self, event: &SupervisorEvent) {
+        if let Ok(frame) = encode(event) {
+            let _ = (&*self.0).write_all(&frame);
+        }
     }
 }
 

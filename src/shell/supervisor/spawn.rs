@@ -3,23 +3,31 @@
 
 use std::{
     ffi::{CString, c_char},
-    io, ptr,
+    io,
+    os::fd::BorrowedFd,
+    ptr,
 };
 
 use rustix::process::{self, Pid};
 
-use super::protocol::{CommandFds, CommandSpec};
+use super::{
+    protocol::{CommandFds, CommandSpec},
+    signals,
+};
 
 struct ExecArguments<'a> {
     run: &'a CommandSpec,
     handles: &'a CommandFds,
+    handshake: Option<BorrowedFd<'a>>,
     argv: Vec<*const c_char>,
     environment: Vec<*const c_char>,
 }
 
-pub fn spawn(run: &CommandSpec, handles: &CommandFds) -> io::Result<Pid> {
+/// With a `handshake`, the child writes its id there, and waits for a byte.
+pub fn spawn(run: &CommandSpec, handles: &CommandFds, handshake: Option<BorrowedFd<'_>>) -> io::Result<Pid> {
     let pointers = |strings: &[CString]| strings.iter().map(|each| each.as_ptr()).chain([ptr::null()]).collect();
-    let plan = ExecArguments { run, handles, argv: pointers(&run.argv), environment: pointers(&run.environment) };
+    let plan =
+        ExecArguments { run, handles, handshake, argv: pointers(&run.argv), environment: pointers(&run.environment) };
     Pid::from_raw(fork(&plan).max(0)).ok_or_else(io::Error::last_os_error)
 }
 
@@ -46,7 +54,7 @@ fn fork(plan: &ExecArguments<'_>) -> libc::pid_t {
 }
 
 fn become_command(plan: &ExecArguments<'_>) -> ! {
-    let problem: &[u8] = if prepare(plan.run, plan.handles).is_ok() {
+    let problem: &[u8] = if prepare(plan).is_ok() {
         // SAFETY: both arrays hold C strings that `plan` keeps alive, and end with a null pointer.
         unsafe { libc::execve(plan.argv[0], plan.argv.as_ptr(), plan.environment.as_ptr()) };
         match io::Error::last_os_error().raw_os_error() {
@@ -62,9 +70,14 @@ fn become_command(plan: &ExecArguments<'_>) -> ! {
     unsafe { libc::_exit(126) }
 }
 
-fn prepare(run: &CommandSpec, handles: &CommandFds) -> io::Result<()> {
+fn prepare(ExecArguments { run, handles, handshake, .. }: &ExecArguments<'_>) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
     // A new session is also a new process group, and has no terminal for a prompt to wait on.
     process::setsid()?;
+    if let Some(handshake) = handshake {
+        rustix::io::write(handshake, &process::getpid().as_raw_nonzero().get().to_ne_bytes())?;
+    }
     rustix::stdio::dup2_stdin(&handles.stdio[0])?;
     rustix::stdio::dup2_stdout(&handles.stdio[1])?;
     rustix::stdio::dup2_stderr(&handles.stdio[2])?;
@@ -73,14 +86,12 @@ fn prepare(run: &CommandSpec, handles: &CommandFds) -> io::Result<()> {
         process::ioctl_tiocsctty(&handles.stdio[0])?;
     }
     #[cfg(target_os = "linux")]
-    {
-        process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
-        if run.expendable {
-            crate::shell::exhaustion::make_self_expendable();
-        }
-        if let Some(ruleset) = &handles.ruleset {
-            crate::shell::confine::enter(ruleset)?;
-        }
+    if let Some(ruleset) = &handles.ruleset {
+        crate::shell::confine::enter(ruleset)?;
     }
+    if let Some(handshake) = handshake {
+        rustix::io::read(handshake, &mut [0])?;
+    }
+    signals::restore_defaults();
     Ok(())
 }

@@ -116,7 +116,7 @@ fn a_refusal_is_noted_and_logged_and_the_person_can_lift_it() {
 fn added_hosts_do_not_count_where_commands_could_add_them() {
     let (scene, (port, _)) = (Scene::new(), echo_server());
     let state = scene.root.join("state");
-    let settings = [("MCP_STATE_DIR", state.to_str().unwrap())];
+    let settings = [("MCP_STATE_DIR", state.to_str().unwrap()), ("MCP_WRITE_LOG", "off")];
     let add_and_fetch = format!("echo localhost:{port} > state/allowed-hosts; {CURL} http://localhost:{port}/");
     serve(&scene, &settings).sh(&add_and_fetch).says("[network: refused").says("add it to MCP_ALLOW_HOSTS");
     assert!(allow(&scene, &settings, "example.com").unwrap_err().contains("MCP_ALLOW_HOSTS"));

@@ -1,60 +1,57 @@
-//! The broker: a thread of the supervisor that answers the system calls which a filter alone cannot judge.
-//!
-//! A filter binds one thread and what it starts. The broker is started first, so its own calls are free.
+//! The broker: answers the system calls which a filter alone cannot judge. Its own thread has no such filter.
 
-use std::{io, mem::MaybeUninit, ptr, sync::mpsc, thread};
+use std::net::SocketAddr;
 
 use rustix::{
     io::Errno,
     process::{Pid, getpid},
 };
-use seccompiler::BpfProgram;
 
 use super::{
     fence::NetworkFence,
-    notification::{Notification, NotificationAnswer, NotificationListener},
+    notification::{Notification, NotificationAnswer},
+    support::kernel_support,
 };
-use crate::shell::process_ids::ancestors;
+use crate::{
+    settings::Network,
+    shell::{confine::restrictions::Restrictions, process_ids::ancestors},
+};
 
-const BROKER_STACK_BYTES: usize = 256 * 1024;
+pub struct Broker {
+    fence: Option<NetworkFence>,
+}
 
-/// Installs `filter` on this thread, with a broker that lasts as long as any thread has the filter.
-pub fn start_broker(filter: &BpfProgram, mut fence: NetworkFence) -> io::Result<()> {
-    let (sender, receiver) = mpsc::channel::<NotificationListener>();
-    thread::Builder::new().stack_size(BROKER_STACK_BYTES).spawn(move || {
-        block_signals();
-        let Ok(listener) = receiver.recv() else { return };
-        while let Some(call) = listener.receive() {
-            let answer = match call.number {
-                libc::SYS_prlimit64 => set_limits(&call),
-                libc::SYS_socket => fence.socket(&call),
-                libc::SYS_bind => fence.bind(&call),
-                libc::SYS_connect => fence.connect(&call),
-                libc::SYS_listen => fence.listen(&call),
-                _ => Err(Errno::PERM),
-            };
-            listener.answer(&call, answer);
+impl Broker {
+    /// `on_refusal` hears of each connection that the fence stops.
+    pub fn new(restrictions: Restrictions, on_refusal: impl Fn(SocketAddr) + Send + 'static) -> Self {
+        let is_fenced = restrictions.network == Network::Listed;
+        Self { fence: is_fenced.then(|| NetworkFence::new(binds_for_commands(restrictions), on_refusal)) }
+    }
+
+    /// Lets through a call that is none of its own.
+    pub fn answer(&mut self, call: &Notification) -> Result<NotificationAnswer, Errno> {
+        match (call.call.number, &mut self.fence) {
+            (libc::SYS_prlimit64, _) => set_limits(call),
+            (libc::SYS_socket, Some(fence)) => fence.socket(call),
+            (libc::SYS_bind, Some(fence)) => fence.bind(call),
+            (libc::SYS_connect, Some(fence)) => fence.connect(call),
+            (libc::SYS_listen, Some(fence)) => fence.listen(call),
+            _ => Ok(NotificationAnswer::Continue),
         }
-    })?;
-    sender.send(NotificationListener::install(filter)?).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+/// Whether Landlock denies commands `bind`, so that the fence does it for them.
+pub fn binds_for_commands(restrictions: Restrictions) -> bool {
+    restrictions.network == Network::Listed && kernel_support().landlock >= 4
 }
 
 /// A command may set the limits of its own processes, which are the supervisor's descendants.
 fn set_limits(call: &Notification) -> Result<NotificationAnswer, Errno> {
-    let target = Pid::from_raw((call.arguments[0] as i32).max(0)).ok_or(Errno::SRCH)?;
+    let target = Pid::from_raw((call.call.arguments[0] as i32).max(0)).ok_or(Errno::SRCH)?;
     if ancestors(target).any(|ancestor| ancestor == getpid()) {
         Ok(NotificationAnswer::Continue)
     } else {
         Err(Errno::PERM)
-    }
-}
-
-/// SIGCHLD must not interrupt the handing over of a descriptor.
-fn block_signals() {
-    let mut all = MaybeUninit::uninit();
-    // SAFETY: the first call fills the set that the second reads.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), ptr::null_mut());
     }
 }

@@ -53,7 +53,7 @@ impl NetworkFence {
     }
 
     pub fn socket(&mut self, call: &Notification) -> Result<NotificationAnswer, Errno> {
-        let [family, type_and_flags, protocol, ..] = call.arguments.map(|argument| argument as i32);
+        let [family, type_and_flags, protocol, ..] = call.call.arguments.map(|argument| argument as i32);
         let (family, kind) = match (family, type_and_flags & !(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC), protocol) {
             (libc::AF_INET6, ..) if !self.binds_for_commands => return Err(Errno::AFNOSUPPORT),
             (libc::AF_INET6, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => (AddressFamily::INET6, SocketType::STREAM),
@@ -112,7 +112,7 @@ impl NetworkFence {
 
     /// Finds our copy of the call's first argument.
     fn find_unused(&self, call: &Notification) -> Option<usize> {
-        let path = format!("/proc/{}/fd/{}", call.thread, call.arguments[0] as i32);
+        let path = format!("/proc/{}/fd/{}", call.thread, call.call.arguments[0] as i32);
         let theirs = Stat::from(rustix::fs::stat(path).ok()?);
         self.unused_sockets.iter().rposition(|ours| ours.stat.is_same_file(&theirs))
     }
@@ -138,11 +138,11 @@ fn tie_to_loopback(socket: &OwnedFd) -> Result<(), Errno> {
 /// The IP address that `bind` or `connect` was given, without its IPv6 scope. `None` for any other kind of address.
 fn read_address(call: &Notification) -> Result<Option<SocketAddr>, Errno> {
     let mut bytes = [0; 24];
-    let length = bytes.len().min(call.arguments[2] as u32 as usize);
+    let length = bytes.len().min(call.call.arguments[2] as u32 as usize);
     let memory =
         rustix::fs::open(format!("/proc/{}/mem", call.thread), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
     let memory = File::from(memory.map_err(|_| Errno::PERM)?);
-    memory.read_exact_at(&mut bytes[..length], call.arguments[1]).map_err(|_| Errno::FAULT)?;
+    memory.read_exact_at(&mut bytes[..length], call.call.arguments[1]).map_err(|_| Errno::FAULT)?;
     // Both begin with the family and the port. Then comes an IPv4 address, or a flow label and an IPv6 address.
     let [family_0, family_1, port_0, port_1, a, b, c, d, v6 @ ..] = bytes;
     let ip = match i32::from(u16::from_ne_bytes([family_0, family_1])) {

@@ -1,5 +1,5 @@
-//! The seccomp filters. A program for another architecture, such as a 32-bit one, is killed: its calls have other
-//! numbers.
+//! The seccomp filters. Where any call is denied, a program for another architecture, such as a 32-bit one, is
+//! killed: its calls have other numbers.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,28 @@ use seccompiler::{
     BackendError, BpfProgram, SeccompAction,
     SeccompCmpArgLen::{self, Dword, Qword},
     SeccompCmpOp::{self, Eq, MaskedEq, Ne},
-    SeccompCondition, SeccompFilter, SeccompRule,
+    SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
 };
 
+use super::notification::X32;
 use crate::{settings::Network, shell::confine::restrictions::Restrictions};
 
 /// For each system call, the cases that match. With none, every call matches.
 type CallRules = BTreeMap<i64, Vec<SeccompRule>>;
+
+/// A system call that is to wait for the listener.
+#[derive(Debug, Clone, Copy)]
+pub struct WatchedCall {
+    pub number: libc::c_long,
+    pub when: Condition,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Condition {
+    Always,
+    AnyBit { argument: u8, bits: u32 },
+    OneOf { argument: u8, values: &'static [u32] },
+}
 
 /// What always fails with `EPERM`.
 pub fn deny_filter(restrictions: Restrictions) -> Result<BpfProgram, BackendError> {
@@ -44,9 +59,7 @@ pub fn deny_filter(restrictions: Restrictions) -> Result<BpfProgram, BackendErro
         }
     }
     if cfg!(target_arch = "x86_64") {
-        // The x32 ABI shares the architecture's id and sets one more bit in each number. It has its own numbers for
-        // `ioctl`, `sendmsg` and `sendmmsg`.
-        const X32: i64 = 0x4000_0000;
+        // The x32 ABI has its own numbers for `ioctl`, `sendmsg` and `sendmmsg`.
         let calls = denied.keys().copied().chain(brokered_calls(restrictions)?.into_keys()).chain([514, 518, 538]);
         let twins: Vec<_> = calls.map(|call| (call | X32, Vec::new())).collect();
         denied.extend(twins);
@@ -54,18 +67,55 @@ pub fn deny_filter(restrictions: Restrictions) -> Result<BpfProgram, BackendErro
     compile(denied, SeccompAction::Errno(libc::EPERM as u32))
 }
 
-/// What waits for the broker's answer.
-pub fn broker_filter(restrictions: Restrictions) -> Result<BpfProgram, BackendError> {
+/// What waits for the listener: the broker's calls, and the `watched` ones.
+pub fn listener_filter(restrictions: Restrictions, watched: &[WatchedCall]) -> Result<BpfProgram, BackendError> {
+    let mut calls = brokered_calls(restrictions)?;
+    for WatchedCall { number, when } in watched {
+        calls.insert(*number, when.rules()?);
+    }
+    #[cfg(target_arch = "x86_64")]
+    calls.insert(libc::SYS_arch_prctl | X32, Vec::new());
     // seccompiler has no action for a listener, so another one stands in for it.
-    let mut program = compile(brokered_calls(restrictions)?, SeccompAction::Trace(0))?;
+    let mut program = compile(calls, SeccompAction::Trace(0))?;
     let is_return = |code: u16| u32::from(code) == libc::BPF_RET | libc::BPF_K;
     for instruction in program.iter_mut().filter(|each| is_return(each.code) && each.k == libc::SECCOMP_RET_TRACE) {
         instruction.k = libc::SECCOMP_RET_USER_NOTIF;
     }
+    spare_foreign_programs(&mut program);
     Ok(program)
 }
 
-/// Denies what [`broker_filter`] would ask about, for where there can be no broker.
+/// seccompiler's programs begin: load the architecture, skip one instruction if it is ours, kill. In place of that,
+/// the listener hears of the call with which every 32-bit program sets up its first thread.
+fn spare_foreign_programs(program: &mut BpfProgram) {
+    const SET_THREAD_STORAGE: u32 = if cfg!(target_arch = "x86_64") { 243 } else { 0xf_0005 };
+    let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
+    let instead = [
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, SET_THREAD_STORAGE, 1),
+        instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_USER_NOTIF, 0),
+        instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    program[1].jt = instead.len() as u8;
+    program.splice(2..3, instead);
+}
+
+impl Condition {
+    fn rules(self) -> Result<Vec<SeccompRule>, BackendError> {
+        match self {
+            Self::Always => Ok(Vec::new()),
+            Self::AnyBit { argument, bits } => {
+                let each = (0..u32::BITS).map(|shift| 1 << shift).filter(|bit| u64::from(bits) & bit != 0);
+                each.map(|bit| rule(&[(argument, Dword, MaskedEq(bit), bit)])).collect()
+            }
+            Self::OneOf { argument, values } => {
+                values.iter().map(|value| rule(&[(argument, Dword, Eq, (*value).into())])).collect()
+            }
+        }
+    }
+}
+
+/// Denies what the broker would be asked about, for where there can be no listener.
 pub fn no_broker_filter(restrictions: Restrictions) -> Result<BpfProgram, BackendError> {
     compile(brokered_calls(restrictions)?, SeccompAction::Errno(libc::EPERM as u32))
 }

@@ -2,7 +2,8 @@
 
 use std::{
     io,
-    os::fd::{AsRawFd, FromRawFd, OwnedFd},
+    mem::MaybeUninit,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
     ptr,
 };
 
@@ -12,13 +13,25 @@ use rustix::{
 };
 use seccompiler::BpfProgram;
 
+/// Stands for the first call of a 32-bit program, whose calls have other numbers.
+pub const FOREIGN_PROGRAM_STARTS: libc::c_long = -2;
+
+/// The x32 ABI shares x86-64's id, and sets this bit in each number.
+pub const X32: libc::c_long = 0x4000_0000;
+
+#[derive(Debug, Clone, Copy)]
+pub struct SystemCall {
+    pub number: libc::c_long,
+    pub arguments: [u64; 6],
+}
+
 /// A system call that waits.
+#[derive(Debug, Clone, Copy)]
 pub struct Notification {
     id: u64,
     /// The thread that made it.
     pub thread: u32,
-    pub number: libc::c_long,
-    pub arguments: [u64; 6],
+    pub call: SystemCall,
 }
 
 pub enum NotificationAnswer {
@@ -55,23 +68,39 @@ impl NotificationListener {
         Ok(listener)
     }
 
-    /// Waits for a call. `None` once no thread has the filter any more.
+    /// Whether a call can be let through, which needs Linux 5.5.
+    pub fn can_continue(&self) -> bool {
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let mut to_nobody = libc::seccomp_notif_resp { id: 0, val: 0, error: 0, flags };
+        // SAFETY: this is the request's type.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut to_nobody) != Err(Errno::INVAL) }
+    }
+
+    /// Waits for a call. False once no thread has the filter any more.
+    pub fn wait(&self) -> bool {
+        let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
+        while poll(&mut polled, None).is_err() {}
+        !polled[0].revents().contains(PollFlags::HUP)
+    }
+
+    /// For when the listener is readable. `None` if the caller was interrupted meanwhile.
     pub fn receive(&self) -> Option<Notification> {
-        loop {
-            let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
-            match poll(&mut polled, None) {
-                Ok(_) if polled[0].revents().contains(PollFlags::HUP) => return None,
-                Ok(_) if polled[0].revents().contains(PollFlags::IN) => {}
-                _ => continue,
-            }
-            // SAFETY: it holds only integers, and the kernel insists on zeros.
-            let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
-            // SAFETY: this is the request's type. It fails if the caller was interrupted meanwhile.
-            if unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) }.is_ok() {
-                let (number, arguments) = (call.data.nr.into(), call.data.args);
-                return Some(Notification { id: call.id, thread: call.pid, number, arguments });
-            }
-        }
+        const IS_64_BIT: u32 = 0x8000_0000;
+        // SAFETY: it holds only integers, and the kernel insists on zeros.
+        let mut received: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: this is the request's type.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut received) }.ok()?;
+        let libc::seccomp_data { nr, arch, args: arguments, .. } = received.data;
+        let is_native = arch & IS_64_BIT != 0 && libc::c_long::from(nr) & X32 == 0;
+        let number = if is_native { nr.into() } else { FOREIGN_PROGRAM_STARTS };
+        Some(Notification { id: received.id, thread: received.pid, call: SystemCall { number, arguments } })
+    }
+
+    /// False once the caller has been killed.
+    pub fn is_waiting(&self, call: &Notification) -> bool {
+        let mut id = call.id;
+        // SAFETY: this is the request's type.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) != Err(Errno::NOENT) }
     }
 
     /// If the answer cannot be given, as on an older kernel or to a process with too many files, the call fails.
@@ -92,6 +121,8 @@ impl NotificationListener {
                     newfd: 0,
                     newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
                 };
+                // SIGCHLD must not interrupt the handing over.
+                let _blocked = BlockedSignals::all();
                 // SAFETY: this is the request's type.
                 unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
             }
@@ -109,5 +140,33 @@ impl NotificationListener {
             0.. => Ok(()),
             _ => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
         }
+    }
+}
+
+impl AsFd for NotificationListener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Keeps signals from this thread until it is dropped.
+pub struct BlockedSignals(MaybeUninit<libc::sigset_t>);
+
+impl BlockedSignals {
+    pub fn all() -> Self {
+        let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        // SAFETY: the first call fills the set that the second reads.
+        unsafe {
+            libc::sigfillset(all.as_mut_ptr());
+            libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+        }
+        Self(before)
+    }
+}
+
+impl Drop for BlockedSignals {
+    fn drop(&mut self) {
+        // SAFETY: `all` has filled the set.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, self.0.as_ptr(), ptr::null_mut()) };
     }
 }

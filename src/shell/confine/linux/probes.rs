@@ -9,6 +9,7 @@ use std::{
         unix::net::{UnixListener, UnixStream},
     },
     path::Path,
+    sync::mpsc,
     thread,
 };
 
@@ -18,7 +19,12 @@ use rustix::{
     thread::set_no_new_privs,
 };
 
-use super::{restrict::restrict, rules};
+use super::{
+    broker::Broker,
+    notification::NotificationListener,
+    restrict::{give_up_privileges, install_listener},
+    rules,
+};
 use crate::{
     fs::Dir,
     settings::Network,
@@ -60,7 +66,7 @@ pub fn is_denied(ruleset: &OwnedFd, folder: &Path, level: AccessLevel) -> bool {
 /// Succeeds if a fenced thread can use loopback, gets sockets that are tied to it, and cannot send a datagram.
 pub fn probe_fence() -> io::Result<()> {
     on_own_thread(|| {
-        restrict(Restrictions { confined: true, network: Network::Listed }, |_| {})?;
+        restrict(Restrictions { confined: true, network: Network::Listed, logs_writes: false })?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let stream = TcpStream::connect(listener.local_addr()?)?;
         if is_tied_to_loopback(&stream) && !can_send_datagram() {
@@ -100,7 +106,7 @@ pub fn try_denials(restrictions: Restrictions, with_landlock: bool) -> io::Resul
     let socket_path = std::env::temp_dir().join(&socket_name);
     let _listener = UnixListener::bind(&socket_path)?;
     let outcome = on_own_thread(|| {
-        restrict(restrictions, |_| {})?;
+        restrict(restrictions)?;
         if with_landlock {
             rules::enter(&rules::ruleset(&Grants::default())?)?;
         }
@@ -112,6 +118,22 @@ pub fn try_denials(restrictions: Restrictions, with_landlock: bool) -> io::Resul
     });
     folder.remove_file(socket_name)?;
     outcome
+}
+
+/// Restricts this thread as a supervisor does its commands, with a broker that lasts as long as the thread.
+fn restrict(restrictions: Restrictions) -> io::Result<()> {
+    give_up_privileges(restrictions)?;
+    let (sender, receiver) = mpsc::channel::<Option<NotificationListener>>();
+    thread::Builder::new().spawn(move || {
+        let Ok(Some(listener)) = receiver.recv() else { return };
+        let mut broker = Broker::new(restrictions, |_| {});
+        while listener.wait() {
+            if let Some(call) = listener.receive() {
+                listener.answer(&call, broker.answer(&call));
+            }
+        }
+    })?;
+    sender.send(install_listener(restrictions, &[])?).map_err(|_| io::ErrorKind::BrokenPipe.into())
 }
 
 fn on_own_thread<T: Send>(attempt: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {

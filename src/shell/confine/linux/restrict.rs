@@ -1,6 +1,6 @@
 //! Gives up privileges and system calls, for good.
 
-use std::{io, net::SocketAddr};
+use std::io;
 
 use rustix::{
     process::{DumpableBehavior, set_dumpable_behavior},
@@ -8,7 +8,13 @@ use rustix::{
 };
 use seccompiler::{BackendError, BpfProgram};
 
-use super::{broker::start_broker, fence::NetworkFence, filters, rules, support::kernel_support};
+use super::{
+    broker::binds_for_commands,
+    filters::{self, WatchedCall},
+    notification::NotificationListener,
+    rules,
+    support::kernel_support,
+};
 use crate::{settings::Network, shell::confine::restrictions::Restrictions};
 
 /// Closes this process's memory and environment to others of the same user, as Landlock would have.
@@ -16,9 +22,9 @@ pub fn hide_from_commands() {
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
 }
 
-/// Restricts this thread and all that it starts. `on_refusal` hears of each connection that the fence stops.
-pub fn restrict(restrictions: Restrictions, on_refusal: impl Fn(SocketAddr) + Send + 'static) -> io::Result<()> {
-    let Restrictions { confined, network } = restrictions;
+/// Restricts this thread and all that it starts.
+pub fn give_up_privileges(restrictions: Restrictions) -> io::Result<()> {
+    let Restrictions { confined, network, .. } = restrictions;
     if !confined && network == Network::On {
         return Ok(());
     }
@@ -34,16 +40,30 @@ pub fn restrict(restrictions: Restrictions, on_refusal: impl Fn(SocketAddr) + Se
     if network == Network::On && !kernel_support().seccomp {
         return Ok(());
     }
-    apply(filters::deny_filter(restrictions))?;
-    if !confined && !is_fenced {
-        return Ok(());
+    apply(filters::deny_filter(restrictions))
+}
+
+/// Has the broker's calls, and the `watched` ones, wait for a listener: on this thread and all that it starts.
+///
+/// Where there can be none and only the limits of other processes depend on it, those are denied instead.
+pub fn install_listener(
+    restrictions: Restrictions,
+    watched: &[WatchedCall],
+) -> io::Result<Option<NotificationListener>> {
+    let is_needed = restrictions.network == Network::Listed || !watched.is_empty();
+    if !(is_needed || (restrictions.confined && kernel_support().seccomp)) {
+        return Ok(None);
     }
-    let can_deny_bind = is_fenced && kernel_support().landlock >= 4;
-    let filter = filters::broker_filter(restrictions).map_err(io::Error::other)?;
-    match start_broker(&filter, NetworkFence::new(can_deny_bind, on_refusal)) {
-        Ok(()) if can_deny_bind => rules::enter(&rules::no_tcp_bind_ruleset()?),
-        Err(_) if !is_fenced => apply(filters::no_broker_filter(restrictions)),
-        started => started,
+    let filter = filters::listener_filter(restrictions, watched).map_err(io::Error::other)?;
+    // First, since it opens a folder, and nobody answers the listener yet.
+    if binds_for_commands(restrictions) {
+        rules::enter(&rules::no_tcp_bind_ruleset()?)?;
+    }
+    match NotificationListener::install(&filter) {
+        Ok(listener) if watched.is_empty() || listener.can_continue() => Ok(Some(listener)),
+        Ok(_) => Err(io::ErrorKind::Unsupported.into()),
+        Err(error) if is_needed => Err(error),
+        Err(_) => apply(filters::no_broker_filter(restrictions)).map(|()| None),
     }
 }
 
