@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::real_path::RealPath;
 use crate::{
-    fs::host,
+    fs::{Stat, host},
     settings::{Confine, Settings},
     shell::{
         confine::{AccessLevel, AllowedPaths, TEMPORARY_FOLDERS, writable_folders},
@@ -90,6 +90,12 @@ impl WritePolicy {
             None if is_within_any(&self.temporary) => Zone::Temporary,
             None => Zone::Outside,
         }
+    }
+
+    pub fn has_root_on(&self, device: u64) -> bool {
+        self.roots
+            .iter()
+            .any(|(_, root)| rustix::fs::stat(root.bytes()).is_ok_and(|it| Stat::from(it).device == device))
     }
 
     /// Whether the state folder lies in `folder`.

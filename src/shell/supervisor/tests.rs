@@ -174,7 +174,7 @@ async fn every_kind_of_write_is_logged_and_nothing_else() {
              ln read hard; ln -s read soft; cat read > /dev/null; rm -f missing; echo x > ~/home; rm $(mktemp)",
         )
         .await;
-    assert_eq!(scene.written(), "append cut d fifo gone hard mode new old soft times");
+    assert_eq!(scene.written(), "append cut d fifo gone hard mode new old read soft times");
     let asked = "Overwrite append, Overwrite cut, Remove gone, SetAttributes mode, Move old, Overwrite times";
     assert_eq!(scene.asked(), asked);
 }
@@ -221,6 +221,15 @@ async fn a_process_that_cannot_be_read_leaves_a_gap_and_goes_on() {
     let scene = Scene::new(&[]);
     scene.python("ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\nos.mkdir('made')").await;
     assert!(scene.root.join("made").is_dir() && scene.records().contains(&LogRecord::Gap));
+}
+
+#[tokio::test]
+async fn a_write_through_a_hard_link_outside_leaves_a_gap() {
+    let scene = Scene::new(&["f"]);
+    scene.run("ln f ~/link").await;
+    assert_eq!(scene.written(), "f");
+    scene.run("echo x > ~/link").await;
+    assert!(scene.records().contains(&LogRecord::Gap));
 }
 
 #[tokio::test]

@@ -34,10 +34,26 @@ pub enum Effect {
     Receive {
         from: Option<Entry>,
     },
+    /// It gets another name, under which it can be written.
+    GainLink,
     SetAttributes,
     SetTimes,
     /// As things stand, the call fails or changes nothing. Another thread's call may yet come first.
     Nothing,
+}
+
+impl Effect {
+    /// Whether the file that is there afterwards may be open for writing.
+    pub fn may_leave_open(&self) -> bool {
+        matches!(
+            self,
+            Self::Make { opens: true } | Self::Write | Self::Receive { .. } | Self::Move { is_exchange: true, .. }
+        )
+    }
+
+    pub fn replaces_entry(&self) -> bool {
+        matches!(self, Self::Remove | Self::Move { .. } | Self::Receive { .. })
+    }
 }
 
 /// Empty for a call that writes no entry.
@@ -54,13 +70,10 @@ pub fn changes(thread: u32, call: &SystemCall) -> Result<Vec<Change>, Unfollowab
         },
         WriteCall::Make(path) => one(find(thread, path, false)?, &make),
         WriteCall::Bind { address, length } => one(socket_entry(thread, address, length)?, &make),
-        WriteCall::Link { from, to } => {
-            let from = find(thread, from, false)?;
-            one(find(thread, to, false)?, &|entry| match entry.found {
-                None => Effect::Receive { from: from.clone() },
-                Some(_) => Effect::Nothing,
-            })
-        }
+        WriteCall::Link { from, to } => match find(thread, to, false)? {
+            Some(to) => link(find(thread, from, false)?, to),
+            None => Vec::new(),
+        },
         WriteCall::Remove { path, is_folder } => one(find(thread, path, false)?, &|entry| match entry.found {
             Some(_) if entry.is_folder() == is_folder => Effect::Remove,
             _ => Effect::Nothing,
@@ -85,6 +98,14 @@ pub fn waits_for_fifo(thread: u32, call: &SystemCall) -> bool {
     let Some(Ok(Some(open))) = calls::decode(call).map(|call| Open::of(thread, call)) else { return false };
     open.flags & libc::O_NONBLOCK == 0
         && open.entry(thread).is_ok_and(|entry| entry.is_some_and(|entry| entry.kind() == Some(FileKind::Fifo)))
+}
+
+fn link(from: Option<Entry>, to: Entry) -> Vec<Change> {
+    if to.found.is_some() {
+        return vec![Change { entry: to, effect: Effect::Nothing }];
+    }
+    let source = from.clone().map(|entry| Change { entry, effect: Effect::GainLink });
+    source.into_iter().chain([Change { entry: to, effect: Effect::Receive { from } }]).collect()
 }
 
 fn rename(from: Entry, to: Entry, flags: u32) -> Vec<Change> {

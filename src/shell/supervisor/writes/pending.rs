@@ -10,6 +10,7 @@ use std::{
 };
 
 use super::{
+    changes::Change,
     log_file::LogFile,
     made::{Extent, MadeList},
     open_files,
@@ -18,7 +19,10 @@ use super::{
 };
 use crate::{
     fs::Stat,
-    shell::{confine::SystemCall, supervisor::real_path::RealPath},
+    shell::{
+        confine::{Notification, SystemCall},
+        supervisor::real_path::RealPath,
+    },
     writers::log::{LogRecord, Place, Seal},
 };
 
@@ -48,8 +52,7 @@ pub enum Purpose {
 }
 
 /// A thread whose call has been let through, and may not have run yet.
-#[derive(Clone)]
-pub struct Caller {
+struct Caller {
     thread: u32,
     call: SystemCall,
     was_looked_at: bool,
@@ -63,13 +66,6 @@ struct Begun {
     callers: Vec<Caller>,
     /// The file that was logged as still open, as it was last seen.
     held: Option<Seal>,
-}
-
-/// What a call does to an entry, as far as sealing it goes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Touch {
-    pub may_open: bool,
-    pub replaces: bool,
 }
 
 pub struct Pending {
@@ -113,7 +109,10 @@ impl Pending {
         self.get(path).is_some() || self.made.contains(path)
     }
 
-    pub fn begin(&mut self, entry: &Entry, purpose: Purpose, touch: Touch, caller: Caller) {
+    /// Takes a change that `call` is about to make. Without a purpose, it only keeps begun what is so already.
+    pub fn begin(&mut self, Change { entry, effect }: &Change, purpose: Option<Purpose>, call: &Notification) {
+        let caller = Caller { thread: call.thread, call: call.call, was_looked_at: false, ticks: None };
+        let Some(purpose) = purpose else { return self.join(&entry.path, caller) };
         let found = entry.found.as_ref().map(Seal::of);
         let earlier = self.take(&entry.path);
         let mut needs_record = earlier.is_none();
@@ -123,7 +122,7 @@ impl Pending {
             if was_replaced {
                 self.log.add(&LogRecord::Left { place: place.clone(), state: begun.held });
             }
-            if was_replaced || touch.replaces {
+            if was_replaced || effect.replaces_entry() {
                 needs_record |= begun.held.take().is_some();
             }
             if needs_record {
@@ -131,13 +130,13 @@ impl Pending {
             }
         }
         begun.purpose = purpose;
-        begun.may_be_open |= touch.may_open;
+        begun.may_be_open |= effect.may_leave_open();
         begun.callers.push(caller);
         self.add(begun);
     }
 
     /// For a call that changes the entry only if another comes first: keeps it begun until both are over.
-    pub fn join(&mut self, path: &RealPath, caller: Caller) {
+    fn join(&mut self, path: &RealPath, caller: Caller) {
         if let Some(begun) = self.fresh.iter_mut().find(|begun| begun.path == *path && !begun.callers.is_empty()) {
             begun.may_be_open = true;
             begun.callers.push(caller);
@@ -268,10 +267,6 @@ impl Begun {
 }
 
 impl Caller {
-    pub fn new(thread: u32, call: SystemCall) -> Self {
-        Self { thread, call, was_looked_at: false, ticks: None }
-    }
-
     fn waits_elsewhere(&mut self) -> bool {
         self.was_looked_at = true;
         threads::is_in_call(self.thread, &self.call) == Some(false)

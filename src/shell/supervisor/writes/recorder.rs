@@ -12,7 +12,7 @@ use super::{
     changes::{Change, Effect, changes},
     log_file::LogFile,
     made::{Extent, MadeList},
-    pending::{Caller, Pending, Purpose, Touch},
+    pending::{Pending, Purpose},
     questions::{Decided, Questions, WaitingCall},
     refusals::refusal,
     resolve::Entry,
@@ -160,7 +160,7 @@ impl Recorder {
     fn question(&self, Change { entry, effect }: &Change) -> Option<(Place, Action)> {
         let action = match effect {
             _ if entry.found.is_none() => return None,
-            Effect::Make { .. } | Effect::Nothing => return None,
+            Effect::Make { .. } | Effect::GainLink | Effect::Nothing => return None,
             // Only an empty folder can be removed or replaced.
             Effect::Remove | Effect::Receive { .. } if entry.is_folder() => return None,
             Effect::Write | Effect::Receive { .. } => Action::Overwrite,
@@ -193,29 +193,28 @@ impl Recorder {
     }
 
     fn begin(&mut self, call: &Notification, changes: &[Change]) {
-        let caller = Caller::new(call.thread, call.call);
-        let carried = changes.iter().flat_map(|change| self.carried_along(change)).collect::<Vec<_>>();
-        // Each purpose goes by how things stand before any of them.
-        let purposes: Vec<_> = changes.iter().chain(&carried).map(|change| (change, self.purpose(change))).collect();
-        for (index, (Change { entry, effect }, purpose)) in purposes.into_iter().enumerate() {
-            let touch = Touch {
-                may_open: matches!(
-                    effect,
-                    Effect::Make { opens: true }
-                        | Effect::Write
-                        | Effect::Receive { .. }
-                        | Effect::Move { is_exchange: true, .. }
-                ),
-                replaces: matches!(effect, Effect::Remove | Effect::Move { .. } | Effect::Receive { .. }),
-            };
-            match purpose {
-                Some(purpose) => self.pending.begin(entry, purpose, touch, caller.clone()),
-                None => self.pending.join(&entry.path, caller.clone()),
-            }
-            if index + 1 == changes.len() {
-                self.log_moved_folders(changes);
-            }
+        if changes.iter().any(|change| self.may_write_through_link(change)) {
+            self.pending.log.add(&LogRecord::Gap);
         }
+        let carried: Vec<_> = changes.iter().flat_map(|change| self.carried_along(change)).collect();
+        // Each purpose goes by how things stand before any of them.
+        let mut purposes =
+            Vec::from_iter(changes.iter().chain(&carried).map(|change| self.purpose(change))).into_iter();
+        for change in changes {
+            self.pending.begin(change, purposes.next().flatten(), call);
+        }
+        self.log_moved_folders(changes);
+        for change in &carried {
+            self.pending.begin(change, purposes.next().flatten(), call);
+        }
+    }
+
+    /// Whether a file that is written outside the roots may have another name inside.
+    fn may_write_through_link(&self, Change { entry, effect }: &Change) -> bool {
+        matches!(effect, Effect::Write)
+            && entry.found.is_some_and(|file| {
+                file.links > 1 && self.place(&entry.path).is_none() && self.policy.has_root_on(file.device)
+            })
     }
 
     fn log_moved_folders(&mut self, changes: &[Change]) {

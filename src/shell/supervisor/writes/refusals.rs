@@ -16,10 +16,7 @@ pub fn refusal(change: &Change, policy: &WritePolicy, pending: &mut Pending) -> 
         (_, Effect::Nothing) => None,
         (Zone::State, _) => Some(RefusedWrite::StateFolder),
         (_, Effect::Move { .. } | Effect::Remove) if policy.holds_state(&entry.path) => Some(RefusedWrite::StateFolder),
-        // Through a hard link, the file could be written under another name.
-        (_, Effect::Receive { from: Some(from) }) if policy.zone(&from.path) == Zone::State => {
-            Some(RefusedWrite::StateFolder)
-        }
+        (_, Effect::GainLink) => None,
         (Zone::Temporary, _) if entry.found.is_some() && !pending.was_made(&entry.path) => {
             Some(RefusedWrite::ForeignTemporary(entry.path.clone()))
         }
