@@ -5,6 +5,7 @@ use std::{io::Read, process::ExitCode};
 use crate::{
     dispatch::{Caller, JsonObject, Reply, ServerRole},
     error::{Failure, Result},
+    guard::secrets::Masked,
     limits::MAX_MESSAGE_BYTES,
     mcp,
     settings::Settings,
@@ -41,7 +42,7 @@ pub fn run(settings: Settings, Arguments { tool, mut json }: Arguments) -> Resul
 }
 
 /// Runs one tool as a client would, then ends whatever it started.
-pub fn call_once(settings: Settings, tool: &str, arguments: JsonObject) -> Result<Reply> {
+pub fn call_once(settings: Settings, tool: &str, arguments: JsonObject) -> Result<Masked<Reply>> {
     let dispatcher = WorkspaceContext::dispatcher(settings)?;
     super::logging::mask_with(dispatcher.secrets());
     dispatcher.context.shell.check_protections()?;

@@ -16,7 +16,9 @@ use crate::{
     error::{Failure, Result, os_message},
     guard::secrets::Secrets,
     history::{DiffReport, History, HistoryUser, PathSelection, RevertOutcome, RevertRequest},
-    render::{self, Rendered, Style, StyledText, diff::DiffOptions, patch::PatchWriter, units::count},
+    render::{
+        self, Rendered, Style, StyledText, compared::ComparedFile, diff::DiffOptions, patch::PatchWriter, units::count,
+    },
     settings::Settings,
     workspace::git::RepositoryLayout,
 };
@@ -159,8 +161,8 @@ impl Terminal {
             HistoryCommand::History { limit, json, .. } => {
                 let timeline = self.with_progress(|| history.list(selection, *limit))?;
                 if *json {
-                    let listing = format!("{:#}", render::json::timeline(history, &timeline, selection)?);
-                    super::print(&self.secrets.known().mask(&listing));
+                    let listing = render::json::timeline(history, &timeline, selection)?;
+                    super::print(&format!("{:#}", *self.secrets.known().mask_all(listing)));
                     return Ok(ExitCode::SUCCESS);
                 }
                 (render::timeline::table(&timeline), false)
@@ -210,19 +212,18 @@ impl Terminal {
     fn write_patch(&self, report: &DiffReport) -> Result<Rendered> {
         let repository = RepositoryLayout::around(self.history.workspace().root_path());
         let object_hash = repository.map_or(gix_hash::Kind::Sha1, |repository| repository.object_hash());
-        let mut patch =
-            PatchWriter::new(BufWriter::with_capacity(64 << 10, io::stdout().lock()), object_hash, &self.secrets);
+        let mut patch = PatchWriter::new(BufWriter::with_capacity(64 << 10, io::stdout().lock()), object_hash);
         let mut written = Ok(());
         for next in self.history.read_files(&report.files, u64::MAX) {
             let (file, contents) = next?;
-            written = patch.write(file, &contents);
+            written = patch.write(&ComparedFile::undecoded(file, contents).masked(&self.secrets));
             if written.is_err() {
                 break;
             }
         }
         // A reader that has left, such as `head`, is no error.
-        if let Some(error) =
-            written.and_then(|()| patch.flush()).err().filter(|it| it.kind() != io::ErrorKind::BrokenPipe)
+        if let Err(error) = written.and_then(|()| patch.flush())
+            && error.kind() != io::ErrorKind::BrokenPipe
         {
             return Err(Failure::new(format!("Cannot write the patch: {}.", os_message(&error))));
         }
@@ -236,8 +237,7 @@ impl Terminal {
         for note in notes.into_iter().chain(loss.as_ref().map(render::notices::notice)) {
             text.push_line(Style::Faint, &format!("[{note}]"));
         }
-        let (masker, paint) = (self.secrets.known(), Painter::for_stdout());
-        let shown: String = text.spans().map(|(style, span)| paint.span(&masker.mask(span), style)).collect();
+        let shown = Painter::for_stdout().text(&self.secrets.known().mask_all(text));
         if self.pipes_patch {
             let _ = writeln!(io::stderr(), "{shown}");
         } else {

@@ -1,6 +1,7 @@
 //! The log on stderr.
 
 use std::{
+    borrow::Cow,
     io::{self, Write},
     sync::{Arc, OnceLock},
 };
@@ -35,7 +36,7 @@ struct MaskedStderr;
 impl Write for MaskedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         match MASKED.get() {
-            Some(secrets) => NonBlockingStderr.write_all(&secrets.known().mask_bytes(line))?,
+            Some(secrets) => NonBlockingStderr.write_all(&secrets.known().mask_all(Cow::from(line)))?,
             None => NonBlockingStderr.write_all(line)?,
         }
         Ok(line.len())

@@ -3,8 +3,9 @@
 use std::io::IsTerminal;
 
 use crate::{
+    guard::secrets::Masked,
     render::{Style, StyledText},
-    text::escape::OneLine,
+    text::escape::{Scrutiny, spell_out},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -19,22 +20,21 @@ impl Painter {
         Self { colours: std::io::stdout().is_terminal() && !is_unwanted }
     }
 
-    pub fn text(self, text: &StyledText) -> String {
+    pub fn text(self, text: &Masked<StyledText>) -> String {
         text.spans().map(|(style, span)| self.span(span, style)).collect()
     }
 
-    /// Control characters are spelt out, but for line feeds, tabs and the CR of a CRLF.
-    pub fn span(self, text: &str, style: Style) -> String {
+    /// Control and invisible characters are spelt out, but for line feeds, tabs and the CR of a CRLF.
+    fn span(self, text: &str, style: Style) -> String {
         text.split('\n').map(|line| self.line(line, style)).collect::<Vec<_>>().join("\n")
     }
 
     fn line(self, text: &str, style: Style) -> String {
         let body = text.strip_suffix('\r').unwrap_or(text);
-        let safe = body.split('\t').map(|part| OneLine(part.as_bytes()).to_string()).collect::<Vec<_>>().join("\t");
-        let end = &text[body.len()..];
-        match colour_code(style).filter(|_| self.colours && !body.is_empty()) {
-            Some(code) => format!("\x1b[{code}m{safe}\x1b[0m{end}"),
-            None => safe + end,
+        let (safe, end) = (spell_out(body.as_bytes(), Scrutiny::Reading), &text[body.len()..]);
+        match colour_code(style) {
+            Some(code) if self.colours && !body.is_empty() => format!("\x1b[{code}m{safe}\x1b[0m{end}"),
+            _ => safe + end,
         }
     }
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{JsonObject, redact::redact};
 use crate::{
     fs::{Dir, Stat},
-    guard::secrets::Masker,
+    guard::secrets::{Maskable, Masked, Masker},
     text::escape::truncate_bytes,
     workspace::StateDir,
 };
@@ -90,16 +90,16 @@ fn several_paths(arguments: &JsonObject) -> Option<String> {
     let paths = items("paths").chain(items("edits").filter_map(|edit| edit.get("filepath")));
     let mut paths: Vec<_> = paths.filter_map(Value::as_str).collect();
     paths.dedup();
-    (!paths.is_empty()).then(|| paths.join(", "))
+    if paths.is_empty() { None } else { Some(paths.join(", ")) }
 }
 
 impl AuditEntry {
     /// The entry of a call that is starting, where there are no secret files.
     pub fn begin(tool: &str, arguments: &JsonObject) -> Self {
-        Self::masked(tool, arguments, &Masker::default())
+        Self::of_call(tool, arguments, &Masker::default())
     }
 
-    pub(super) fn masked(tool: &str, arguments: &JsonObject, masker: &Masker) -> Self {
+    pub(super) fn of_call(tool: &str, arguments: &JsonObject, masker: &Masker) -> Self {
         let argument = |name: &str| Some(loggable(arguments.get(name)?.as_str()?, masker));
         Self {
             time: now(),
@@ -114,14 +114,6 @@ impl AuditEntry {
         }
     }
 
-    /// Masks the secrets that became known during the call.
-    pub(super) fn mask(&mut self, masker: &Masker) {
-        let Self { command, path, paths, pattern, glob, .. } = self;
-        for text in [command, path, paths, pattern, glob].into_iter().flatten() {
-            *text = masker.mask_message(text);
-        }
-    }
-
     /// Names the user. A subject that may not be logged, such as an e-mail address, is told apart by its hash.
     #[must_use]
     pub fn by(self, subject: Option<&str>) -> Self {
@@ -132,13 +124,14 @@ impl AuditEntry {
         Self { user: subject.map(label), ..self }
     }
 
-    /// A step in a sandbox's life that this call caused.
-    pub fn event(&self, event: &'static str, sandbox: &str, detail: &str) -> Self {
-        Self {
+    /// A step in a sandbox's life that this call caused. The fleet has no secret files.
+    pub fn event(&self, event: &'static str, sandbox: &str, detail: &str) -> Masked<Self> {
+        let masker = Masker::default();
+        masker.mask_all(Self {
             time: now(),
             sandbox: Some(sandbox.to_owned()),
             event: Some(event),
-            detail: (!detail.is_empty()).then(|| loggable(detail, &Masker::default())),
+            detail: if detail.is_empty() { None } else { Some(loggable(detail, &masker)) },
             command: None,
             path: None,
             paths: None,
@@ -146,6 +139,16 @@ impl AuditEntry {
             glob: None,
             outcome: "ok",
             ..self.clone()
+        })
+    }
+}
+
+/// The fields that come from a call's arguments. The others are ids and numbers of ours.
+impl Maskable for AuditEntry {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { detail, command, path, paths, pattern, glob, .. } = self;
+        for text in [detail, command, path, paths, pattern, glob] {
+            text.mask_with(masker);
         }
     }
 }
@@ -180,7 +183,8 @@ impl Audit {
     }
 
     /// A log that cannot be written is reported once, and never fails the call.
-    pub fn record(&self, entry: AuditEntry) {
+    pub fn record(&self, entry: Masked<AuditEntry>) {
+        let entry = entry.into_inner();
         let AuditEntry {
             call_id,
             tool,
@@ -227,13 +231,13 @@ impl Audit {
     }
 
     /// Logs that a command is about to run, so that it has a line even if the server is killed meanwhile.
-    pub(super) fn record_start(&self, entry: &AuditEntry) {
+    pub(super) fn record_start(&self, entry: &Masked<AuditEntry>) {
         let (user, command) = (entry.user.as_deref(), entry.command.as_deref());
         let (call_id, detail) = (&entry.call_id, &entry.tool);
         self.record_event(&CallEvent { time: now(), call_id, event: "started", detail, user, command });
     }
 
-    pub(super) fn record_host(&self, call_id: &str, host: &str, is_allowed: bool) {
+    pub(super) fn record_host(&self, call_id: &str, host: &Masked, is_allowed: bool) {
         let event = if is_allowed { "host_allowed" } else { "host_refused" };
         let detail = &truncate_bytes(host, MAX_FIELD_BYTES);
         self.record_event(&CallEvent { time: now(), call_id, event, detail, ..CallEvent::default() });
@@ -293,7 +297,8 @@ mod tests {
         let state = Arc::new(StateDir::at(folder.path()));
         let audit = Audit::new(Arc::clone(&state));
         for _ in 0..20 {
-            audit.record(AuditEntry { command: Some("x".repeat(1 << 20)), ..AuditEntry::default() });
+            let entry = AuditEntry { command: Some("x".repeat(1 << 20)), ..AuditEntry::default() };
+            audit.record(Masker::default().mask_all(entry));
         }
         let dir = state.open().unwrap();
         let mut names: Vec<_> = dir.entries().unwrap().into_iter().map(|(name, _)| name).collect();

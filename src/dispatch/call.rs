@@ -140,9 +140,9 @@ impl<C: Send + Sync + 'static> Call<C> {
         let (telemetry, secrets) = (Arc::clone(&self.0.telemetry), Arc::clone(&self.0.secrets));
         let call_id = self.entry().call_id.clone();
         move |host, is_allowed| {
-            let masked = secrets.known().mask(host).into_owned();
-            telemetry.audit.record_host(&call_id, &masked, is_allowed);
-            masked
+            let host = secrets.known().mask_all(host.to_owned());
+            telemetry.audit.record_host(&call_id, &host, is_allowed);
+            host.into_inner()
         }
     }
 }

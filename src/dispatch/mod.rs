@@ -39,7 +39,7 @@ pub use tool::{Effect, Tool};
 
 use crate::{
     error::{Failure, Result},
-    guard::secrets::{Masker, Secrets, Thoroughness},
+    guard::secrets::{Masked, Masker, Secrets, Thoroughness},
     text::escape::truncate_bytes,
     workspace::StateDir,
 };
@@ -105,9 +105,11 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
 
     /// Offers `app`, unless none of the tools that show it is on.
     #[must_use]
-    pub fn with_app(self, app: App<C>) -> Self {
-        let is_shown = self.tools.iter().any(|tool| app.shown_by.contains(&tool.name));
-        Self { app: is_shown.then_some(app), ..self }
+    pub fn with_app(mut self, app: App<C>) -> Self {
+        if self.tools.iter().any(|tool| app.shown_by.contains(&tool.name)) {
+            self.app = Some(app);
+        }
+        self
     }
 
     pub fn app(&self) -> Option<&App<C>> {
@@ -129,12 +131,12 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
     }
 
     /// Always gives a reply, and the call's audit entry.
-    pub async fn call(&self, name: &str, arguments: JsonObject, caller: Caller) -> (Reply, AuditEntry) {
+    pub async fn call(&self, name: &str, arguments: JsonObject, caller: Caller) -> (Masked<Reply>, Masked<AuditEntry>) {
         caller.wait_for_reader().await;
         let _running = self.running.token();
         let is_admitted = self.running.len() <= MAX_CALLS_AT_ONCE;
         let started = Instant::now();
-        let app_tool = self.app_tool(name).filter(|_| caller.shows_app);
+        let app_tool = if caller.shows_app { self.app_tool(name) } else { None };
         let tool = app_tool.or_else(|| self.tool(name));
         let runs_process = tool.is_some_and(|tool| tool.effect == Effect::Runs);
 
@@ -148,19 +150,23 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             None => Err(self.unknown(name)),
         };
         let logged = admitted.as_ref().map_or(&as_sent, |(_, repaired)| repaired);
-        let entry =
-            AuditEntry::masked(name, logged, &masker).by(caller.user.as_ref().map(|user| user.subject.as_str()));
+        let user = caller.user.as_ref().map(|user| user.subject.as_str());
+        let entry = masker.mask_all(AuditEntry::of_call(name, logged, &masker).by(user));
         if runs_process && admitted.is_ok() {
             self.telemetry.audit.record_start(&entry);
         }
 
+        let thread_share = match tool {
+            Some(tool) if !runs_process => Some((Arc::clone(&self.thread_shares), tool.name)),
+            _ => None,
+        };
         let call = Call::new(CallState {
             context: Arc::clone(&self.context),
             telemetry: Arc::clone(&self.telemetry),
             secrets: Arc::clone(&self.secrets),
-            thread_share: tool.filter(|_| !runs_process).map(|tool| (Arc::clone(&self.thread_shares), tool.name)),
+            thread_share,
             caller,
-            entry: Mutex::new(entry),
+            entry: Mutex::new(entry.into_inner()),
             notes: Mutex::default(),
         });
         let result = match admitted {
@@ -173,12 +179,9 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             Some(Effect::Reads) if started.elapsed() < MAX_UNCHECKED_READ_TIME => self.secrets.known(),
             _ => current_masker(&self.secrets, Thoroughness::Quick).await,
         };
-        let reply = Reply::finish(result, &call.take_notes(), &latest_masker, self.max_reply_bytes);
+        let reply = Reply::finish(result, call.take_notes(), &latest_masker, self.max_reply_bytes);
 
         let mut entry = call.entry().clone();
-        if !Arc::ptr_eq(&masker, &latest_masker) {
-            entry.mask(&latest_masker);
-        }
         entry.duration_ms = milliseconds(started.elapsed());
         entry.outcome = match (reply.is_error, call.caller().cancel.is_cancelled()) {
             (false, _) => "ok",
@@ -189,6 +192,8 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
         if let Some(tool) = tool {
             self.telemetry.metrics.observe(tool.name, reply.is_error, started.elapsed());
         }
+        // Again, for the secrets that became known during the call.
+        let entry = latest_masker.mask_all(entry);
         if !entry.is_poll {
             self.telemetry.audit.record(entry.clone());
         }
@@ -196,15 +201,14 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
         (reply, entry)
     }
 
-    /// The text of `resource`, masked.
-    pub async fn read(&self, resource: &Resource<C>) -> String {
+    pub async fn read(&self, resource: &Resource<C>) -> Masked {
         self.touch();
-        self.mask(&(resource.read)(self).await).await
+        self.mask((resource.read)(self).await).await
     }
 
     /// Masks text that reaches the client outside a result.
-    pub async fn mask(&self, text: &str) -> String {
-        current_masker(&self.secrets, Thoroughness::Quick).await.mask_message(text)
+    pub async fn mask(&self, text: String) -> Masked {
+        current_masker(&self.secrets, Thoroughness::Quick).await.mask_all(text)
     }
 
     fn unknown(&self, name: &str) -> Failure {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::JsonObject;
 use crate::{
     error::{Failure, Result},
-    guard::secrets::Masker,
+    guard::secrets::{Maskable, Masked, Masker},
     limits::MAX_RESULT_BYTES,
 };
 
@@ -51,40 +51,32 @@ impl Reply {
     }
 
     /// What the client gets: cut, masked, with its notes, and within `max_bytes` as JSON.
-    pub(super) fn finish(result: Result<Self>, notes: &[String], masker: &Masker, max_bytes: Option<u64>) -> Self {
-        let notes: Vec<_> = notes.iter().map(|note| masker.mask_message(note)).collect();
-        let mut reply = result.unwrap_or_else(|failure| Self::failure(&failure, masker));
-        reply.cut_and_mask(masker);
-        reply.add_notes(&notes);
-        let Some((bytes, limit)) =
-            max_bytes.map(|limit| (reply.json_bytes(), limit)).filter(|(bytes, limit)| bytes > limit)
-        else {
+    pub(super) fn finish(
+        result: Result<Self>,
+        notes: Vec<String>,
+        masker: &Masker,
+        max_bytes: Option<u64>,
+    ) -> Masked<Self> {
+        let reply = result.unwrap_or_else(|failure| Self::failure(&failure));
+        let reply = masker.mask_all((reply, notes)).map(|(mut reply, notes)| {
+            reply.add_notes(&notes);
+            reply
+        });
+        let Some(limit) = max_bytes else { return reply };
+        let bytes = reply.json_bytes();
+        if bytes <= limit {
             return reply;
-        };
+        }
         // Cutting would spoil base64 and JSON, and make a page's note name the wrong offset.
         let too_large = Failure::new(format!(
             "The call ran, but its result is too large to send: {bytes} bytes as JSON, and the limit is {limit} \
              (MCP_MAX_REPLY_BYTES)."
         ));
-        Self::failure(&too_large.hint("Ask for less, such as fewer lines with offset and limit."), masker)
+        masker.mask_all(Self::failure(&too_large.hint("Ask for less, such as fewer lines with offset and limit.")))
     }
 
-    fn failure(failure: &Failure, masker: &Masker) -> Self {
-        Self { is_error: true, ..Self::text(masker.mask_message(&failure.to_string())) }
-    }
-
-    fn cut_and_mask(&mut self, masker: &Masker) {
-        let length = self.text.len();
-        if self.may_be_cut && length > MAX_RESULT_BYTES {
-            let kept = self.text.floor_char_boundary(MAX_RESULT_BYTES);
-            let text = masker.mask_part(&self.text, 0..kept);
-            self.text = format!("{text}\n[cut after {kept} of {length} bytes; ask for less]");
-        } else if let Cow::Owned(masked) = masker.mask(&self.text) {
-            self.text = masked;
-        }
-        if let Some(record) = self.record.as_mut().filter(|_| !masker.is_empty()) {
-            mask_object(record, masker);
-        }
+    fn failure(failure: &Failure) -> Self {
+        Self { is_error: true, ..Self::text(failure.to_string()) }
     }
 
     fn add_notes(&mut self, notes: &[String]) {
@@ -122,25 +114,20 @@ impl Reply {
     }
 }
 
-/// Masks each string on its own, since JSON's escapes could hide a value in the record's text.
-fn mask_object(object: &mut JsonObject, masker: &Masker) {
-    let masked = std::mem::take(object).into_iter().map(|(key, mut value)| {
-        mask_value(&mut value, masker);
-        (masker.mask(&key).into_owned(), value)
-    });
-    *object = masked.collect();
-}
-
-fn mask_value(value: &mut Value, masker: &Masker) {
-    match value {
-        Value::String(text) => *text = masker.mask_message(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_value(item, masker)),
-        Value::Object(object) => mask_object(object, masker),
-        Value::Number(number) => {
-            if let Cow::Owned(marker) = masker.mask(&number.to_string()) {
-                *value = marker.into();
-            }
+/// The last cut is made here too, since it must split no value.
+impl Maskable for Reply {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { text, images: _, record, is_error, may_be_cut } = self;
+        record.mask_with(masker);
+        if *is_error {
+            text.mask_with(masker);
         }
-        Value::Null | Value::Bool(_) => {}
+        let length = text.len();
+        let kept = if *may_be_cut { text.floor_char_boundary(MAX_RESULT_BYTES) } else { length };
+        match masker.mask_part(text, 0..kept) {
+            shown if kept < length => *text = format!("{shown}\n[cut after {kept} of {length} bytes; ask for less]"),
+            Cow::Owned(masked) => *text = masked,
+            Cow::Borrowed(_) => {}
+        }
     }
 }

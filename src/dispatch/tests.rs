@@ -43,7 +43,7 @@ async fn the_models_results_are_cut_and_a_pages_polls_are_neither_cut_nor_audite
     let app = App { uri: "ui://page", name: "", description: "", html: String::new, shown_by: &["show"], tools };
     let dispatcher = dispatcher.with_app(app);
     let call = async |tool, bytes: Value| {
-        dispatcher.call(tool, size(bytes), Caller { shows_app: true, ..Caller::default() }).await.0.text
+        dispatcher.call(tool, size(bytes), Caller { shows_app: true, ..Caller::default() }).await.0.into_inner().text
     };
     assert_eq!(call("show", json!(MAX_RESULT_BYTES)).await.len(), MAX_RESULT_BYTES);
     assert!(
@@ -63,8 +63,9 @@ async fn heavy_calls_take_turns_and_one_past_the_budget_is_refused() {
         Ok(Reply::text("held"))
     });
     let (dispatcher, _state) = dispatcher(vec![tool]);
-    let hold =
-        |bytes: u64, caller: &Caller| dispatcher.call("hold", size(bytes), caller.clone()).map(|(reply, _)| reply.text);
+    let hold = |bytes: u64, caller: &Caller| {
+        dispatcher.call("hold", size(bytes), caller.clone()).map(|(reply, _)| reply.into_inner().text)
+    };
     assert!(hold(memory_budget() + 1, &Caller::default()).await.starts_with("Holding needs about"));
 
     let callers = [(); 2].map(|()| Caller::default());

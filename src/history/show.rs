@@ -217,7 +217,7 @@ impl History {
 }
 
 impl Session<'_> {
-    /// Records what has changed since the last call, without dropping the change that an undo would take.
+    /// Records what has changed since the last call, without evicting the change that an undo would take.
     fn scan_to_look(&mut self) -> Result<()> {
         if self.coverage.policy.automatic {
             let (keep, deadline) = (self.store.next_to_undo(), Some(Instant::now() + SCAN_TIME));

@@ -22,7 +22,10 @@ use super::{
     http_request::{ParsedArguments, SessionEnd},
     prompts, resources,
 };
-use crate::dispatch::{App, AuditEntry, Backlog, Caller, Dispatcher, Effect, Reply, ServerRole, Tool};
+use crate::{
+    dispatch::{App, AuditEntry, Backlog, Caller, Dispatcher, Effect, Reply, ServerRole, Tool},
+    guard::secrets::Masked,
+};
 
 type RequestInfo = RequestContext<RoleServer>;
 
@@ -45,7 +48,8 @@ impl<C: ServerRole> Handler<C> {
 
     /// The MCP App, if there is one and this client can show it.
     fn app(&self, request: &RequestInfo) -> Option<&App<C>> {
-        self.dispatcher.app().filter(|_| request.client_capabilities().as_ref().is_some_and(apps::is_declared))
+        let app = self.dispatcher.app()?;
+        if apps::is_declared(&request.client_capabilities()?) { Some(app) } else { None }
     }
 
     async fn send_progress(&self, request: &RequestInfo, latest: Option<Arc<Mutex<String>>>) -> Infallible {
@@ -59,17 +63,17 @@ impl<C: ServerRole> Handler<C> {
             let message = latest.lock().clone();
             let mut progress = ProgressNotificationParam::new(token.clone(), seconds);
             if !message.is_empty() {
-                progress.message = Some(self.dispatcher.mask(&message).await);
+                progress.message = Some(self.dispatcher.mask(message).await.into_inner());
             }
             let _ = request.peer.notify_progress(progress).await;
         }
     }
 
-    async fn send_log(&self, request: &RequestInfo, entry: &AuditEntry) {
+    async fn send_log(&self, request: &RequestInfo, entry: &Masked<AuditEntry>) {
         let wanted = if is_stateless(request) { request.meta.log_level() } else { *self.log_level.lock() };
         let level = if entry.outcome == "error" { LoggingLevel::Error } else { LoggingLevel::Info };
         if wanted.is_some_and(|wanted| wanted as u8 <= level as u8) {
-            let message = LoggingMessageNotificationParam::new(level, serde_json::json!(entry)).with_logger("audit");
+            let message = LoggingMessageNotificationParam::new(level, serde_json::json!(**entry)).with_logger("audit");
             let _ = request.peer.notify_logging_message(message).await;
         }
     }
@@ -237,8 +241,10 @@ fn is_stateless(request: &RequestInfo) -> bool {
 
 /// With no handshake to do it, each stateless result names the server.
 fn result_meta(request: &RequestInfo) -> Option<MetaObject> {
-    let entry = || (SERVER_INFO_META.to_owned(), serde_json::json!(server_info()));
-    is_stateless(request).then(|| MetaObject([entry()].into_iter().collect()))
+    if !is_stateless(request) {
+        return None;
+    }
+    Some(MetaObject([(SERVER_INFO_META.to_owned(), serde_json::json!(server_info()))].into_iter().collect()))
 }
 
 fn listing<C>(tool: &Tool<C>, meta: Option<MetaObject>) -> rmcp::model::Tool {
@@ -251,7 +257,8 @@ fn listing<C>(tool: &Tool<C>, meta: Option<MetaObject>) -> rmcp::model::Tool {
     listing.with_annotations(annotations)
 }
 
-fn result(reply: Reply) -> CallToolResult {
+fn result(reply: Masked<Reply>) -> CallToolResult {
+    let reply = reply.into_inner();
     let images = reply.images.into_iter();
     let mut content: Vec<_> = images.map(|image| ContentBlock::image(image.base64, image.mime_type)).collect();
     if content.is_empty() || !reply.text.is_empty() {

@@ -23,7 +23,7 @@ pub async fn read<C: ServerRole>(
     uri: &str,
 ) -> Result<ReadResourceResult, ErrorData> {
     let (text, mime_type) = if let Some(resource) = C::RESOURCES.iter().find(|resource| resource.uri == uri) {
-        (dispatcher.read(resource).await, resource.mime_type)
+        (dispatcher.read(resource).await.into_inner(), resource.mime_type)
     } else if let Some(app) = app.filter(|app| app.uri == uri) {
         ((app.html)(), PAGE_MIME_TYPE)
     } else {

@@ -1,11 +1,17 @@
 //! The words for changes to files that run by themselves.
 
 use super::{
+    compared::ComparedFile,
+    diff::section,
     notices::diff_kind,
     styled::{Style, StyledText},
+    units::first_of,
 };
 use crate::{
-    guard::autorun::{AutorunChange, AutorunNotice, HeldChange},
+    guard::{
+        autorun::{AutorunChange, AutorunNotice, HeldChange},
+        secrets::Secrets,
+    },
     text::escape::{OneLine, escape_name, truncate_chars},
 };
 
@@ -46,17 +52,17 @@ fn list(changes: &[AutorunChange]) -> String {
         let keys = if keys.is_empty() { String::new() } else { format!(" ({})", OneLine(keys.join(", ").as_bytes())) };
         truncate_chars(&format!("{} {}{keys}", escape_name(path), diff_kind(*kind)), MAX_FILE_CHARS)
     };
-    let mut named: Vec<_> = changes.iter().take(MAX_NAMED_FILES).map(describe).collect();
-    named.extend(
-        changes.len().checked_sub(MAX_NAMED_FILES).filter(|more| *more > 0).map(|more| format!("and {more} more")),
-    );
-    named.join(", ")
+    first_of(changes.iter().map(describe).collect(), MAX_NAMED_FILES).join(", ")
 }
 
-/// The first line about a held change: its id, its time and who made it.
-pub fn held_heading(change: &HeldChange) -> StyledText {
+/// A held change: its id, its time and who made it, and then each file's diff.
+pub fn held_change(change: &HeldChange, secrets: &Secrets) -> StyledText {
     let mut text = StyledText::new(Style::Id, &change.id);
     text.push(Style::Faint, &format!("  {}  ", jiff::Timestamp::from_second(change.time).unwrap_or_default()));
     text.push(Style::Plain, &OneLine(truncate_chars(&change.cause, MAX_CAUSE_CHARS).as_bytes()).to_string());
+    for file in &change.files {
+        text.push(Style::Plain, "\n");
+        text.append(&section(&ComparedFile::of_held(file).masked(secrets), usize::MAX));
+    }
     text
 }

@@ -1,18 +1,20 @@
 //! Diffs for reading: decoded text, within a size.
 
-use std::{borrow::Cow, sync::Arc};
-
 use super::{
-    notices::{diff_kind, notes, origin, untracked, untracked_reason},
+    compared::{ComparedFile, LineCounts},
+    notices::{diff_kind, notes, origin, untracked},
     run, snapshots,
     styled::{Rendered, Style, StyledText},
-    units::size,
+    version::Version,
 };
 use crate::{
-    guard::secrets::{Masker, Secrets},
-    history::{DiffReport, DiffSubject, FileContent, FileDiff, History, HistoryError},
-    text::{diff::unified, encoding, escape::OneLine},
-    tree::{DiffKind, Entry},
+    guard::secrets::{Masked, Secrets},
+    history::{DiffReport, DiffSubject, FileDiff, History, HistoryError},
+    text::{
+        diff::{LineKind, NEW, NO_LINE_END, OLD},
+        escape::{Scrutiny, spell_out},
+    },
+    tree::DiffKind,
 };
 
 /// A larger file is not compared line by line.
@@ -42,9 +44,9 @@ pub fn diff(history: &History, report: &DiffReport, options: &DiffOptions) -> Re
     // A few misfits mean that the room is used up, and comparing more files would be in vain.
     for (at, next) in read.enumerate() {
         let (file, contents) = next?;
-        let comparison = ComparedFile::of(file, &contents, options.secrets);
-        let mut section = if options.stat { comparison.stat_line(file) } else { comparison.section(file) };
+        let compared = ComparedFile::of_change(file, contents).masked(options.secrets);
         let room = end.saturating_sub(out.text.len());
+        let mut section = if options.stat { stat_line(&compared) } else { section(&compared, room) };
         if at == 0 && section.len() > room {
             section.truncate(room);
             let arguments = if matches!(report.subject, DiffSubject::Run(_)) { "--since X" } else { "ID" };
@@ -88,7 +90,9 @@ pub fn heading(history: &History, report: &DiffReport) -> StyledText {
 
     let mut text = StyledText::new(Style::Strong, &title);
     text.push_line(Style::Strong, facts.as_deref().unwrap_or(nothing));
-    warnings.iter().for_each(|warning| text.push_line(Style::Id, warning));
+    for warning in &warnings {
+        text.push_line(Style::Id, warning);
+    }
     if !report.apart.is_empty() {
         text.push_line(Style::Strong, &format!("{}, so left out without include_jobs:", run::DOUBTFUL_HEADING));
         text.push_list(MAX_NAMES_BYTES, report.apart.iter().map(|file| (Style::Plain, format!("  {}", name(file)))));
@@ -101,114 +105,75 @@ fn name(file: &FileDiff) -> String {
     format!("{} {}", if file.is_only_moved() { "moved" } else { diff_kind(file.kind()) }, file.path)
 }
 
-/// One file, compared.
-struct ComparedFile {
-    /// What the lines do not show.
-    facts: Vec<String>,
-    /// A unified diff with its two lines of names, or nothing.
-    patch: String,
+/// As `modified run.sh (mode 644 -> 755)`: its name, and what its lines do not show.
+fn title(file: &ComparedFile) -> String {
+    let ComparedFile { header, versions, .. } = file;
+    let mut facts = Vec::from_iter(header.moved_from.iter().map(|old| format!("from {old}")));
+    if !header.has_same_content {
+        if versions.iter().any(|version| matches!(version, Version::Bytes(_))) {
+            facts.push("binary".to_owned());
+        }
+        if file.hunks().is_empty() || !versions.iter().all(Version::is_text_or_absent) {
+            facts.push(versions.iter().filter_map(Version::describe).collect::<Vec<_>>().join(" -> "));
+        }
+    }
+    facts.extend(header.mode_change("->"));
+    facts.extend(file.describe_recoding().map(|recoding| format!("from {recoding}")));
+    if header.overlaps {
+        facts.push("shown as the calls left it; later edits from outside conflict".to_owned());
+    }
+    let name = format!("{} {}", diff_kind(header.kind), header.path);
+    if facts.is_empty() { name } else { format!("{name} ({})", facts.join("; ")) }
 }
 
-impl ComparedFile {
-    fn of(file: &FileDiff, contents: &[FileContent; 2], secrets: &Secrets) -> Self {
-        let (before, after) = (file.before.as_ref(), file.after.as_ref());
-        let old_path = file.moved_from.as_ref().unwrap_or(&file.path);
-        let (mut facts, mut patch) =
-            (Vec::from_iter(file.moved_from.iter().map(|old| format!("from {old}"))), String::new());
-        if !before.zip(after).is_some_and(|(before, after)| before.has_same_content(after)) {
-            let label = |side: &str, path, state: Option<&Entry>| match state {
-                Some(Entry::File { .. }) => format!("{side}/{path}"),
-                _ => "/dev/null".to_owned(),
+/// The file's title and its unified diff. It may stop once it is past `enough_bytes`.
+pub(super) fn section(file: &Masked<ComparedFile>, enough_bytes: usize) -> StyledText {
+    let mut text = StyledText::new(Style::Strong, &title(file));
+    if !file.hunks().is_empty() {
+        let label = |side: usize, folder: &str, path| match file.versions[side] {
+            Version::Text(_) => format!("{folder}/{path}"),
+            _ => "/dev/null".to_owned(),
+        };
+        text.push_line(Style::Faint, &format!("--- {}", label(OLD, "a", file.header.old_path())));
+        text.push_line(Style::Faint, &format!("+++ {}", label(NEW, "b", &file.header.path)));
+    }
+    for hunk in file.hunks() {
+        text.push_line(Style::Id, &hunk.header());
+        let parts = [OLD, NEW].map(|side| file.text(side).lines(hunk.lines[side].clone()));
+        for line in hunk.texts([&parts[OLD], &parts[NEW]]) {
+            let body = line.own.strip_suffix(b"\n").unwrap_or(line.own);
+            // A model may copy a line into an edit, so it gets that unchanged. A terminal spells it out later.
+            let shown = match file.scrutiny {
+                Scrutiny::Reading => String::from_utf8_lossy(body),
+                Scrutiny::Approving => spell_out(body, file.scrutiny).into(),
             };
-            match contents.each_ref().map(text_of) {
-                [Ok(old), Ok(new)] => {
-                    patch = unified(&old, &new, &label("a", old_path, before), &label("b", &file.path, after))
-                }
-                [Err(why), _] | [_, Err(why)] => facts.extend(why.map(str::to_owned)),
+            text.push_line(style_of(line.kind), &format!("{}{shown}", line.kind.sign()));
+            if body.len() == line.own.len() {
+                text.push_line(Style::Faint, NO_LINE_END);
             }
-            if patch.is_empty() || file.states().any(|state| state.content().is_none()) {
-                facts.push(file.states().map(describe).collect::<Vec<_>>().join(" -> "));
+            if text.len() > enough_bytes {
+                return text;
             }
         }
-        if let Some((old, new)) = before.and_then(Entry::mode).zip(after.and_then(Entry::mode))
-            && old != new
-        {
-            facts.push(format!("mode {old:o} -> {new:o}"));
-        }
-        if file.overlaps {
-            facts.push("shown as the calls left it; later edits from outside conflict".to_owned());
-        }
-        if secrets.is_on() {
-            // Before any cut, which could split a value.
-            patch = learn_secrets(secrets, file, contents).mask(&patch).into_owned();
-        }
-        Self { facts, patch }
     }
-
-    fn title(&self, file: &FileDiff) -> String {
-        if self.facts.is_empty() { name(file) } else { format!("{} ({})", name(file), self.facts.join("; ")) }
-    }
-
-    /// Each line of the hunks. The unified format says in a line's first byte what it is.
-    fn lines(&self) -> impl Iterator<Item = (Style, &str)> {
-        self.patch.split_terminator('\n').enumerate().map(|(at, line)| match line.as_bytes().first() {
-            _ if at < 2 => (Style::Faint, line),
-            Some(b'+') => (Style::Added, line),
-            Some(b'-') => (Style::Removed, line),
-            Some(b'@') => (Style::Id, line),
-            Some(b'\\') => (Style::Faint, line),
-            _ => (Style::Plain, line),
-        })
-    }
-
-    fn section(&self, file: &FileDiff) -> StyledText {
-        let mut text = StyledText::new(Style::Strong, &self.title(file));
-        self.lines().for_each(|(style, line)| text.push_line(style, line));
-        text
-    }
-
-    fn stat_line(&self, file: &FileDiff) -> StyledText {
-        let mut text = StyledText::new(Style::Plain, &format!("  {}", self.title(file)));
-        for (sign, style) in [('+', Style::Added), ('-', Style::Removed)] {
-            match self.lines().filter(|(each, _)| *each == style).count() {
-                0 => {}
-                lines => text.push(style, &format!(" {sign}{lines}")),
-            }
-        }
-        text
-    }
+    text
 }
 
-/// A diff can show the values of a secret file that is no longer on the disk.
-pub(super) fn learn_secrets(secrets: &Secrets, file: &FileDiff, contents: &[FileContent; 2]) -> Arc<Masker> {
-    for content in contents {
-        if let FileContent::Bytes(bytes) = content {
-            for path in std::iter::once(&file.path).chain(&file.moved_from) {
-                secrets.learn(path.as_path(), bytes);
-            }
+fn stat_line(file: &Masked<ComparedFile>) -> StyledText {
+    let mut text = StyledText::new(Style::Plain, &format!("  {}", title(file)));
+    let LineCounts { added, removed } = file.counts().unwrap_or_default();
+    for (kind, lines) in [(LineKind::Added, added), (LineKind::Removed, removed)] {
+        if lines > 0 {
+            text.push(style_of(kind), &format!(" {}{lines}", kind.sign()));
         }
     }
-    secrets.known()
+    text
 }
 
-fn describe(state: &Entry) -> String {
-    match state {
-        Entry::File { size: bytes, content: Ok(_), .. } => size(*bytes),
-        Entry::File { size: bytes, content: Err(reason), .. } => {
-            format!("{}, not covered: {}", size(*bytes), untracked_reason(*reason))
-        }
-        Entry::Link { target, .. } => format!("link to {}", OneLine(target)),
-        Entry::Folder { .. } | Entry::Skipped(_) => "folder".to_owned(),
-    }
-}
-
-/// The error says why there is no text, unless the file's state does.
-fn text_of(content: &FileContent) -> Result<Cow<'_, str>, Option<&'static str>> {
-    match content {
-        FileContent::None => Ok("".into()),
-        FileContent::Bytes(bytes) => encoding::decode(bytes).map(|decoded| decoded.text).ok_or(Some("binary")),
-        FileContent::TooLarge => Err(Some("too large to compare")),
-        FileContent::NoCopy => Err(None),
-        FileContent::Damaged => Err(Some("its copy in the store is missing or damaged")),
+fn style_of(kind: LineKind) -> Style {
+    match kind {
+        LineKind::Same => Style::Plain,
+        LineKind::Removed => Style::Removed,
+        LineKind::Added => Style::Added,
     }
 }

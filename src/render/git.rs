@@ -22,7 +22,9 @@ const REFTABLE: &str = "history does not read refs in the reftable format";
 pub fn summary(summary: &GitSummary) -> String {
     let mut moves: Vec<_> = summary.moves.iter().take(MAX_NOTE_MOVES).map(describe_move).collect();
     let more = summary.total.saturating_sub(moves.len() as u64);
-    moves.extend((more > 0).then(|| format!("and {more} more")));
+    if more > 0 {
+        moves.push(format!("and {more} more"));
+    }
     if moves.is_empty() { String::new() } else { format!("git: {}", moves.join(", ")) }
 }
 
@@ -145,7 +147,7 @@ pub fn notice(notice: &GitNotice) -> String {
              refs are, but a deleted .git cannot come back whole",
             size(*bytes)
         ),
-        GitNotice::PrunedObjectsDropped => "history dropped its oldest copies of pruned git objects to make room \
+        GitNotice::PrunedObjectsDropped => "history evicted its oldest copies of pruned git objects to make room \
                                             (MCP_HISTORY_MAX_GIT_BYTES), so older changes may not be undone in git"
             .into(),
         GitNotice::Reftable => format!("not covered: git's branches, tags and HEAD ({REFTABLE})"),
@@ -154,10 +156,15 @@ pub fn notice(notice: &GitNotice) -> String {
 
 /// What history does not cover of the repository, for `doctor`.
 pub fn coverage_problem(GitCoverage { object_bytes, max_bytes, has_reftable }: &GitCoverage) -> Option<String> {
-    let too_large = (object_bytes > max_bytes).then(|| {
+    let mut problems = Vec::new();
+    if object_bytes > max_bytes {
         let (objects, limit) = (size(*object_bytes), size(*max_bytes));
-        format!("git's objects are not covered: they take {objects}, and MCP_HISTORY_MAX_GIT_BYTES is {limit}")
-    });
-    let reftable = has_reftable.then(|| format!("{REFTABLE}; `git refs migrate --ref-format=files` converts them"));
-    [too_large, reftable].into_iter().flatten().reduce(|one, other| format!("{one}; {other}"))
+        problems.push(format!(
+            "git's objects are not covered: they take {objects}, and MCP_HISTORY_MAX_GIT_BYTES is {limit}"
+        ));
+    }
+    if *has_reftable {
+        problems.push(format!("{REFTABLE}; `git refs migrate --ref-format=files` converts them"));
+    }
+    if problems.is_empty() { None } else { Some(problems.join("; ")) }
 }

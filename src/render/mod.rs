@@ -1,6 +1,7 @@
-//! History's data as text, written once for the tools and the terminal. A tool drops the styles.
+//! History's data as text, written once for the tools and the terminal. A tool leaves the styles out.
 
 pub mod autorun;
+pub mod compared;
 pub mod diff;
 pub mod git;
 pub mod json;
@@ -12,5 +13,6 @@ pub mod snapshots;
 mod styled;
 pub mod timeline;
 pub mod units;
+pub mod version;
 
 pub use styled::{Rendered, Style, StyledText};

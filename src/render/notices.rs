@@ -53,13 +53,18 @@ fn eviction(Evicted { of_calls, others, trimmed }: &Evicted) -> String {
         Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
         _ => ids.join(", "),
     };
-    let parts = [
-        (!of_calls.is_empty()).then(|| ids(of_calls)),
-        (!trimmed.is_empty()).then(|| format!("the large files of {}", ids(trimmed))),
-        (*others > 0).then(|| format!("{} made between calls", count(*others, "change"))),
-    ];
-    let dropped = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
-    format!("history is full (MCP_HISTORY_MAX_BYTES), so it dropped these, which can no longer be undone: {dropped}")
+    let mut parts = Vec::new();
+    if !of_calls.is_empty() {
+        parts.push(ids(of_calls));
+    }
+    if !trimmed.is_empty() {
+        parts.push(format!("the large files of {}", ids(trimmed)));
+    }
+    if *others > 0 {
+        parts.push(format!("{} made between calls", count(*others, "change")));
+    }
+    let evicted = parts.join("; ");
+    format!("history is full (MCP_HISTORY_MAX_BYTES), so it evicted these, which can no longer be undone: {evicted}")
 }
 
 pub fn notes(notices: &[Notice]) -> Vec<String> {
@@ -102,9 +107,14 @@ pub fn diff_kind(kind: DiffKind) -> &'static str {
 
 /// As `1 moved, 2 added, 1 modified`.
 pub fn counts(summary: &Summary) -> String {
-    let moved = (summary.moved > 0).then(|| format!("{} moved", summary.moved));
-    let files = (summary.names.count > 0).then(|| file_counts(summary));
-    moved.into_iter().chain(files).collect::<Vec<_>>().join(", ")
+    let mut parts = Vec::new();
+    if summary.moved > 0 {
+        parts.push(format!("{} moved", summary.moved));
+    }
+    if summary.names.count > 0 {
+        parts.push(file_counts(summary));
+    }
+    parts.join(", ")
 }
 
 fn file_counts(summary: &Summary) -> String {
@@ -121,18 +131,24 @@ pub fn change_summary(change: &Change) -> String {
 
 /// As `2 added, 1 modified: a.py, b.py, …; not covered: …`.
 pub fn summary(summary: &Summary) -> String {
-    let more = if summary.names.omitted() == 0 { "" } else { ", …" };
-    let files =
-        (summary.names.count > 0).then(|| format!("{}: {}{more}", file_counts(summary), summary.names.joined()));
-    moves(summary).into_iter().chain(files).chain(untracked(&summary.untracked)).collect::<Vec<_>>().join("; ")
+    let mut parts = Vec::new();
+    if summary.moved > 0 {
+        parts.push(moves(summary));
+    }
+    if summary.names.count > 0 {
+        let more = if summary.names.omitted() == 0 { "" } else { ", …" };
+        parts.push(format!("{}: {}{more}", file_counts(summary), summary.names.joined()));
+    }
+    parts.extend(untracked(&summary.untracked));
+    parts.join("; ")
 }
 
 /// As `1 moved: app -> backend`.
-fn moves(summary: &Summary) -> Option<String> {
+fn moves(summary: &Summary) -> String {
     let describe = |Move { from, to }: &Move| truncate_chars(&format!("{from} -> {to}"), 320);
     let more = if summary.moved > summary.moves.len() as u64 { ", …" } else { "" };
     let first = summary.moves.iter().map(describe).collect::<Vec<_>>().join(", ");
-    (summary.moved > 0).then(|| format!("{} moved: {first}{more}", summary.moved))
+    format!("{} moved: {first}{more}", summary.moved)
 }
 
 /// As `run_bash: make`, with at most `max_chars` of the command or path.

@@ -1,28 +1,23 @@
 //! Diffs for programs: git's patch format, byte for byte, which `git apply` takes in either direction.
 
-use std::{
-    borrow::Cow,
-    io::{self, Write},
-};
+use std::io::{self, Write};
 
-use encoding_rs::mem::{decode_latin1, encode_latin1_lossy};
 use flate2::{Compression, write::ZlibEncoder};
 
-use super::diff::{MAX_COMPARED_BYTES, learn_secrets};
+use super::{compared::ComparedFile, diff::MAX_COMPARED_BYTES, version::Version};
 use crate::{
-    guard::secrets::Secrets,
-    history::{FileContent, FileDiff, PathSample},
-    text::diff::unified,
-    tree::{Entry, RelPath},
+    guard::secrets::Masked,
+    history::PathSample,
+    text::diff::{self, NEW, NO_LINE_END, OLD},
+    tree::RelPath,
 };
 
 const LINK_MODE: u32 = 0o120_000;
 
-pub struct PatchWriter<'a, W> {
+pub struct PatchWriter<W> {
     out: W,
     /// How the repository names objects. `git apply` checks a binary file against that name.
     object_hash: gix_hash::Kind,
-    secrets: &'a Secrets,
     /// What a patch cannot hold: folders, modes other than the executable bit, a `.git`, files without a copy.
     omitted: PathSample,
     /// The files whose secrets were masked, so that the patch does not apply to them.
@@ -37,34 +32,25 @@ struct Blob<'a> {
     bytes: &'a [u8],
 }
 
-impl<'a, W: Write> PatchWriter<'a, W> {
-    pub fn new(out: W, object_hash: gix_hash::Kind, secrets: &'a Secrets) -> Self {
-        Self { out, object_hash, secrets, omitted: PathSample::default(), masked: PathSample::default() }
+impl<W: Write> PatchWriter<W> {
+    pub fn new(out: W, object_hash: gix_hash::Kind) -> Self {
+        Self { out, object_hash, omitted: PathSample::default(), masked: PathSample::default() }
     }
 
-    pub fn write(&mut self, file: &FileDiff, contents: &[FileContent; 2]) -> io::Result<()> {
-        let masker = learn_secrets(self.secrets, file, contents);
-        let bytes = contents.each_ref().map(|content| match content {
-            FileContent::None => Some(Cow::from(&[][..])),
-            FileContent::Bytes(bytes) => Some(masker.mask_bytes(bytes)),
-            _ => None,
-        });
-        let old_path = file.moved_from.as_ref().unwrap_or(&file.path);
-        let is_refused_by_git = [old_path, &file.path].iter().any(|path| path.name().eq_ignore_ascii_case(".git"));
-        let (old_bytes, new_bytes) = match &bytes {
-            _ if is_refused_by_git => return self.omit(file),
-            [Some(old), Some(new)] => (old, new),
-            // A rename needs no content.
-            _ if file.is_only_moved() => (&Cow::default(), &Cow::default()),
-            _ => return self.omit(file),
-        };
-        if [old_bytes, new_bytes].iter().any(|bytes| matches!(bytes, Cow::Owned(masked) if !masked.is_empty())) {
-            self.masked.add(&file.path);
+    /// Takes a file that is [`ComparedFile::undecoded`].
+    pub fn write(&mut self, file: &Masked<ComparedFile>) -> io::Result<()> {
+        let header = &file.header;
+        let is_refused_by_git =
+            [header.old_path(), &header.path].iter().any(|path| path.name().eq_ignore_ascii_case(".git"));
+        let lacks_content = file.versions.iter().any(|version| matches!(version, Version::Unread { .. }));
+        // A rename or a new mode needs no content.
+        if is_refused_by_git || (lacks_content && !header.has_same_content) {
+            return self.omit(file);
         }
-        match (
-            Blob::of(old_path, file.before.as_ref(), old_bytes),
-            Blob::of(&file.path, file.after.as_ref(), new_bytes),
-        ) {
+        if file.holds_secrets && !header.has_same_content {
+            self.masked.add(&header.path);
+        }
+        match (Blob::of(file, OLD), Blob::of(file, NEW)) {
             (Some(old), Some(new)) if (old.mode == LINK_MODE) != (new.mode == LINK_MODE) => {
                 self.write_blobs(Some(old), None)?;
                 self.write_blobs(None, Some(new))
@@ -89,8 +75,8 @@ impl<'a, W: Write> PatchWriter<'a, W> {
         shortfalls.into_iter().filter(|(_, paths)| paths.count > 0).map(|(what, paths)| format!("{what}: {paths}"))
     }
 
-    fn omit(&mut self, file: &FileDiff) -> io::Result<()> {
-        self.omitted.add(&file.path);
+    fn omit(&mut self, file: &ComparedFile) -> io::Result<()> {
+        self.omitted.add(&file.header.path);
         Ok(())
     }
 
@@ -123,22 +109,37 @@ impl<'a, W: Write> PatchWriter<'a, W> {
             return [new_bytes, old_bytes].into_iter().try_for_each(|bytes| write_literal(out, bytes));
         }
         let (old_label, new_label) = (old.map_or("/dev/null", |_| &old_name), new.map_or("/dev/null", |_| &new_name));
-        // As Latin-1 each byte is one character, so any encoding comes through unchanged.
-        let hunks = unified(&decode_latin1(old_bytes), &decode_latin1(new_bytes), old_label, new_label);
-        out.write_all(&encode_latin1_lossy(&hunks))
+        writeln!(out, "--- {old_label}\n+++ {new_label}")?;
+        write_hunks(out, old_bytes, new_bytes)
     }
 }
 
 impl<'a> Blob<'a> {
-    fn of(path: &'a RelPath, state: Option<&'a Entry>, bytes: &'a [u8]) -> Option<Self> {
-        match state? {
-            Entry::File { mode, .. } => {
-                Some(Self { path, mode: if mode & 0o100 == 0 { 0o100_644 } else { 0o100_755 }, bytes })
-            }
-            Entry::Link { target, .. } => Some(Self { path, mode: LINK_MODE, bytes: target }),
-            Entry::Folder { .. } | Entry::Skipped(_) => None,
+    fn of(file: &'a ComparedFile, side: usize) -> Option<Self> {
+        let header = &file.header;
+        let path = [header.old_path(), &header.path][side];
+        let mode = if header.modes[side].unwrap_or(0) & 0o100 == 0 { 0o100_644 } else { 0o100_755 };
+        match &file.versions[side] {
+            Version::Absent | Version::Folder => None,
+            Version::Link(target) => Some(Self { path, mode: LINK_MODE, bytes: target }),
+            _ if header.has_same_content => Some(Self { path, mode, bytes: &[] }),
+            version => Some(Self { path, mode, bytes: version.stored()? }),
         }
     }
+}
+
+fn write_hunks(out: &mut impl Write, old: &[u8], new: &[u8]) -> io::Result<()> {
+    for hunk in diff::hunks(old, new) {
+        writeln!(out, "{}", hunk.header())?;
+        for line in hunk.texts([&old[hunk.bytes[OLD].clone()], &new[hunk.bytes[NEW].clone()]]) {
+            write!(out, "{}", line.kind.sign())?;
+            out.write_all(line.own)?;
+            if !line.own.ends_with(b"\n") {
+                writeln!(out, "\n{NO_LINE_END}")?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn object_id(blob: Option<Blob>, kind: gix_hash::Kind) -> io::Result<gix_hash::ObjectId> {

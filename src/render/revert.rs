@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    git::describe_report,
+    git::{describe_left, describe_report},
     notices::{notes, origin, untracked_reason},
     run, snapshots,
     styled::{Rendered, Style, StyledText},
@@ -32,14 +32,19 @@ pub fn undo(UndoReport { subject, has_long_command, outcome }: &UndoReport) -> R
         (_, true, false, UndoSubject::Run { .. }) => format!("Nothing to undo: nothing is left of {what}"),
         (_, true, false, _) => format!("Nothing to undo: all is as it was before {what}"),
         (_, true, true, _) => format!("Could undo nothing of {what}"),
-        (_, false, false, UndoSubject::Run { info, .. }) if info.is_incomplete => format!("Partly undid {what}"),
+        (_, false, false, UndoSubject::Run { info, .. }) if info.is_incomplete || !info.unrecorded.is_empty() => {
+            format!("Partly undid {what}")
+        }
         (_, false, false, _) => format!("Undid {what}"),
         (_, false, true, _) => format!("Partly undid {what}"),
     };
     let mut text = describe(outcome, &title);
     match subject {
         UndoSubject::Change { older, passed_over, uncovered_write, .. } => {
-            if let Some(older) = older.as_ref().filter(|_| outcome.is_empty() && !outcome.dry_run) {
+            if let Some(older) = older
+                && outcome.is_empty()
+                && !outcome.dry_run
+            {
                 text.push_line(Style::Strong, &format!("The next undo without an id goes on to {older}."));
             }
             if let Some(newer) = passed_over {
@@ -60,7 +65,9 @@ pub fn undo(UndoReport { subject, has_long_command, outcome }: &UndoReport) -> R
                 );
                 push_paths(&mut text, apart);
             }
-            run::shortfalls(info).for_each(|line| text.push_line(Style::Strong, &line));
+            for line in run::shortfalls(info) {
+                text.push_line(Style::Strong, &line);
+            }
         }
     }
     let overwrites = visible_diffs(&outcome.done).any(|(kind, _)| kind != DiffKind::Added);
@@ -100,7 +107,9 @@ pub fn restore(report: &RestoreReport) -> Rendered {
     let stale = "restored files get their old times, so newer build output that stays may pass for current: \
                  touch them, or rebuild from clean";
     let mut notes = notes(&outcome.notices);
-    notes.extend(may_leave_stale_builds.then(|| stale.to_owned()));
+    if *may_leave_stale_builds {
+        notes.push(stale.to_owned());
+    }
     Rendered { text, notes }
 }
 
@@ -159,9 +168,20 @@ fn left_line((path, reason): (&RelPath, &SkipReason)) -> (Style, String) {
     (Style::Plain, format!("  {path} ({cause}){detail}"))
 }
 
-pub fn skip_reason(reason: &SkipReason) -> String {
-    let (cause, detail) = explain(reason);
-    cause + &detail
+/// One line for each thing that an undo had to leave as it is, in the files or in git.
+pub fn left_behind(outcome: &RevertOutcome) -> Vec<String> {
+    let files = outcome.left.iter().map(|(path, reason)| {
+        let (cause, detail) = explain(reason);
+        format!("{path} ({cause}{detail})")
+    });
+    files.chain(outcome.git.left.iter().map(|left| format!("In git: {}", describe_left(left)))).collect()
+}
+
+/// One line for each part of a run that its undo did not even try.
+pub fn left_out(subject: &UndoSubject) -> Vec<String> {
+    let UndoSubject::Run { info, apart } = subject else { return Vec::new() };
+    let apart = apart.iter().map(|path| format!("{path} (it changed beside a job, so it may be yours)"));
+    run::shortfalls(info).into_iter().chain(apart).collect()
 }
 
 /// The cause, and for a file that has changed since, why it cannot be merged.

@@ -1,6 +1,10 @@
 //! What a reader should know of a run besides its files.
 
-use super::{git::describe_move, notices::call, units::count};
+use super::{
+    git::describe_move,
+    notices::call,
+    units::{count, first_of},
+};
 use crate::{
     guard::autorun::AutorunPaths,
     history::{DiffReport, DiffSubject, History, PathSample, RunInfo},
@@ -9,6 +13,9 @@ use crate::{
 
 /// Of each kind of name on one line.
 const MAX_NAMES: usize = 30;
+
+pub const INCOMPLETE: &str =
+    "Incomplete: some of these changes were evicted to make room (MCP_HISTORY_MAX_BYTES), or are damaged.";
 
 pub(super) const DOUBTFUL_HEADING: &str =
     "Changed while a job ran or after a call was interrupted, perhaps by the user";
@@ -36,7 +43,9 @@ pub fn warnings(history: &History, report: &DiffReport) -> Vec<String> {
         lines.extend(shortfalls(info));
     }
     let mut overlapping = PathSample::default();
-    report.files.iter().filter(|file| file.overlaps).for_each(|file| overlapping.add(&file.path));
+    for file in report.files.iter().filter(|file| file.overlaps) {
+        overlapping.add(&file.path);
+    }
     if overlapping.count > 0 {
         lines.push(format!("Later edits from outside conflict with the calls' in: {overlapping}"));
     }
@@ -44,18 +53,18 @@ pub fn warnings(history: &History, report: &DiffReport) -> Vec<String> {
 }
 
 /// What history lacks of the run, and what it leaves out of it in git.
-pub(super) fn shortfalls(info: &RunInfo) -> impl Iterator<Item = String> {
-    let dropped =
-        "Incomplete: some of these changes were dropped to make room (MCP_HISTORY_MAX_BYTES), or are damaged.";
-    let calls = info.unrecorded.iter().filter_map(|change| change.origin.cause.as_ref()).map(|cause| call(cause, 60));
+pub(super) fn shortfalls(info: &RunInfo) -> Vec<String> {
+    let mut lines = Vec::new();
+    if info.is_incomplete {
+        lines.push(INCOMPLETE.to_owned());
+    }
+    let calls = info.unrecorded.iter().filter_map(|change| change.origin.cause.as_ref());
+    lines.extend(listed("Not recorded", calls.map(|cause| call(cause, 60)).collect()));
     let git = info.git_apart.iter().map(describe_move).collect();
-    let git = listed(&format!("{DOUBTFUL_HEADING}, so left out in git without include_jobs"), git);
-    info.is_incomplete.then(|| dropped.to_owned()).into_iter().chain(listed("Not recorded", calls.collect())).chain(git)
+    lines.extend(listed(&format!("{DOUBTFUL_HEADING}, so left out in git without include_jobs"), git));
+    lines
 }
 
-fn listed(label: &str, mut names: Vec<String>) -> Option<String> {
-    let more = names.len().saturating_sub(MAX_NAMES);
-    names.truncate(MAX_NAMES);
-    names.extend((more > 0).then(|| format!("and {more} more")));
-    (!names.is_empty()).then(|| format!("{label}: {}", names.join(", ")))
+fn listed(label: &str, names: Vec<String>) -> Option<String> {
+    if names.is_empty() { None } else { Some(format!("{label}: {}", first_of(names, MAX_NAMES).join(", "))) }
 }

@@ -46,8 +46,14 @@ pub fn list(snapshots: &[Snapshot], max_bytes: usize) -> Rendered {
         std::iter::once(facts).chain(untracked(&snapshot.untracked)).collect::<Vec<_>>().join("; ")
     };
     let all: Vec<_> = snapshots.iter().map(line).collect();
-    let mut room = max_bytes;
-    let fitting = all.iter().rev().map_while(|line| room.checked_sub(line.len() + 1).map(|left| room = left)).count();
+    let (mut fitting, mut bytes) = (0, 0);
+    for line in all.iter().rev() {
+        bytes += line.len() + 1;
+        if bytes > max_bytes {
+            break;
+        }
+        fitting += 1;
+    }
     let (older, shown) = all.split_at(all.len() - fitting);
     let mut notes = Vec::new();
     if !older.is_empty() {

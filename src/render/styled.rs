@@ -1,5 +1,7 @@
 //! Text whose parts say what they are, so that a terminal can colour them without reading them.
 
+use crate::guard::secrets::{Maskable, Masker};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     Plain,
@@ -68,7 +70,9 @@ impl StyledText {
     }
 
     pub fn append(&mut self, other: &Self) {
-        other.spans().for_each(|(style, text)| self.push(style, text));
+        for (style, text) in other.spans() {
+            self.push(style, text);
+        }
     }
 
     /// Keeps at most `max_bytes`, up to the end of a line unless that loses more than half.
@@ -89,5 +93,13 @@ impl StyledText {
 
     pub fn plain(self) -> String {
         self.text
+    }
+}
+
+impl Maskable for StyledText {
+    fn mask_with(&mut self, masker: &Masker) {
+        for (style, span) in std::mem::take(self).spans() {
+            self.push(style, &masker.mask_all(span.to_owned()));
+        }
     }
 }

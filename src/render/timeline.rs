@@ -47,7 +47,9 @@ pub fn table(Timeline { changes, has_more, reviewed, snapshots, notices }: &Time
         text.push(Style::Plain, &format!("  {amount:width$}  {what}"));
     };
     let end_row = |text: &mut StyledText, paths: &UntrackedPaths| {
-        untracked(paths).for_each(|phrase| text.push_line(Style::Removed, &format!("{:16}{phrase}", "")));
+        for phrase in untracked(paths) {
+            text.push_line(Style::Removed, &format!("{:16}{phrase}", ""));
+        }
     };
     let mut text = StyledText::default();
     let first_accepted = changes.iter().position(|(change, _)| change.serial <= *reviewed);
@@ -73,6 +75,8 @@ pub fn table(Timeline { changes, has_more, reviewed, snapshots, notices }: &Time
         end_row(&mut text, &snapshot.untracked);
     }
     let mut notes = notes(notices);
-    notes.extend(has_more.then(|| "there are older changes; --limit lists more".to_owned()));
+    if *has_more {
+        notes.push("there are older changes; --limit lists more".to_owned());
+    }
     Rendered { text, notes }
 }

@@ -12,3 +12,12 @@ pub fn size(bytes: u64) -> String {
         None => count(bytes, "byte"),
     }
 }
+
+/// The first `most` of `items`, and then one that says how many more there are.
+pub fn first_of(mut items: Vec<String>, most: usize) -> Vec<String> {
+    if items.len() > most {
+        let more = items.split_off(most).len();
+        items.push(format!("and {more} more"));
+    }
+    items
+}

@@ -1,7 +1,6 @@
 //! What the page's buttons do. Each revert is an ordinary change of history.
 
 use super::{
-    files::FileVersions,
     html,
     model::{Offer, Toast},
     request::{Action, PageAnswer},
@@ -9,9 +8,14 @@ use super::{
 };
 use crate::{
     error::{Failure, Result},
-    history::{PathSelection, RevertOutcome, RevertRequest, SkipReason, visible_diffs},
-    render::{revert::skip_reason, units::count},
+    history::{Notice, PathSelection, RevertOutcome, RevertRequest, SkipReason, visible_diffs},
+    render::{
+        notices::notice,
+        revert::{left_behind, left_out},
+        units::{count, first_of},
+    },
     shell::network,
+    text::diff::NEW,
     tree::{Entry, RelPath},
 };
 
@@ -25,7 +29,7 @@ impl Reviewer<'_> {
         let outcome = newest.ok_or_else(out_of_date).and_then(|newest| self.perform(action, newest));
         let toast =
             outcome.unwrap_or_else(|failure| Toast { text: failure.to_string(), is_failure: true, offer: None });
-        html::toast(&Toast { text: self.masked(&toast.text), ..toast }).into()
+        html::toast(&self.masked(toast)).into()
     }
 
     fn perform(&self, action: &Action, newest: u64) -> Result<Toast> {
@@ -34,16 +38,16 @@ impl Reviewer<'_> {
         }
         let everything = PathSelection::default();
         let request = RevertRequest { seen_through: Some(newest), ..RevertRequest::new(TOOL, &everything) };
+        let undo_since = |since: &str, success: &str| -> Result<Toast> {
+            let report = self.history.undo_since(since, &request)?;
+            Ok(reverted(success, &report.outcome, left_out(&report.subject)))
+        };
         let done = |text: String| Toast { text, is_failure: false, offer: None };
         Ok(match action {
-            Action::DropHunk { file, hunk, is_confirmed } => self.drop_hunk(file, *hunk, *is_confirmed)?,
+            Action::DropHunk { file, hunk, is_confirmed } => self.drop_hunk(file, hunk, *is_confirmed)?,
             Action::DropFile { file, confirmed_at } => self.drop_file(file, *confirmed_at)?,
-            Action::DropAll => {
-                reverted("Dropped the whole run.", &self.history.undo_since(self.since, &request)?.outcome)
-            }
-            Action::UndoBackTo { id } => {
-                reverted(&format!("Undid {id} and all after it."), &self.history.undo_since(id, &request)?.outcome)
-            }
+            Action::DropAll => undo_since(self.since, "Dropped the whole run.")?,
+            Action::UndoBackTo { id } => undo_since(id, &format!("Undid {id} and all after it."))?,
             Action::Undo { id } => self.undo(id)?,
             Action::Accept => {
                 let accepted = count(self.history.accept(Some(newest))? as u64, "change");
@@ -57,18 +61,20 @@ impl Reviewer<'_> {
         })
     }
 
-    fn drop_hunk(&self, key: &str, hunk: usize, is_confirmed: bool) -> Result<Toast> {
+    fn drop_hunk(&self, key: &str, header: &str, is_confirmed: bool) -> Result<Toast> {
         let net = self.net_change()?;
         let (file, false) = net.find(key)? else { return Err(out_of_date()) };
-        let FileVersions::Text(comparison) = self.read_versions(file)? else { return Err(out_of_date()) };
-        let wanted = comparison.without_hunk(hunk).ok_or_else(out_of_date)?;
-        let outcome = self.history.revert_part(TOOL, &file.path, [comparison.new.bytes(), &wanted], !is_confirmed)?;
+        let compared = self.compare(file)?;
+        let index = compared.hunks().iter().position(|hunk| hunk.header() == header).ok_or_else(out_of_date)?;
+        let seen = compared.versions[NEW].stored().ok_or_else(out_of_date)?;
+        let wanted = compared.without_hunk(index).ok_or_else(out_of_date)?;
+        let outcome = self.history.revert_part(TOOL, &file.path, [seen, &wanted], !is_confirmed)?;
         Ok(match outcome.left.get(&file.path) {
             Some(SkipReason::BreaksSyntax(line)) => question(
                 format!("Without this hunk, {} has a syntax error at line {line}.", file.path),
-                Action::DropHunk { file: key.to_owned(), hunk, is_confirmed: true },
+                Action::DropHunk { file: key.to_owned(), hunk: header.to_owned(), is_confirmed: true },
             ),
-            _ => reverted(&format!("Dropped a hunk of {}.", file.path), &outcome),
+            _ => reverted(&format!("Dropped a hunk of {}.", file.path), &outcome, Vec::new()),
         })
     }
 
@@ -100,14 +106,14 @@ impl Reviewer<'_> {
         }
         let outcome = undo(false)?;
         let stays_moved = file.moved_from.is_some() && outcome.moved.is_empty();
-        Ok(reverted(&format!("Dropped {}{top}.", if stays_moved { "the edits of " } else { "" }), &outcome))
+        Ok(reverted(&format!("Dropped {}{top}.", if stays_moved { "the edits of " } else { "" }), &outcome, Vec::new()))
     }
 
     fn undo(&self, id: &str) -> Result<Toast> {
         let outcome = self.history.undo(Some(id), &RevertRequest::new(TOOL, &PathSelection::default()))?.outcome;
         let written = visible_diffs(&outcome.done).map(|(_, diff)| &diff.path);
         let paths = outcome.moved.iter().map(|moved| &moved.to).chain(written).map(ToString::to_string).collect();
-        let toast = reverted(&listed(format!("Undid {id}."), paths), &outcome);
+        let toast = reverted(&listed(format!("Undid {id}."), paths), &outcome, Vec::new());
         Ok(Toast { offer: outcome.change_id.map(Offer::Redo), ..toast })
     }
 }
@@ -121,27 +127,24 @@ fn question(text: String, action: Action) -> Toast {
     Toast { text, is_failure: false, offer: Some(Offer::Confirm(action)) }
 }
 
-/// `success` is said only if nothing had to be left.
-fn reverted(success: &str, outcome: &RevertOutcome) -> Toast {
-    let heading = match (outcome.left.is_empty(), &outcome.change_id) {
-        (true, Some(_)) => success,
-        (true, None) => "There was nothing to take back.",
-        (false, Some(_)) => "Only a part was taken back. This was left as it is:",
-        (false, None) => "Nothing was written, because of:",
+/// `success` is said only if the undo left nothing behind, in the files or in git, and nothing was `left_out` of it.
+fn reverted(success: &str, outcome: &RevertOutcome, left_out: Vec<String>) -> Toast {
+    let left = [left_behind(outcome), left_out].concat();
+    let is_whole = left.is_empty();
+    let has_written = !outcome.is_refused && !outcome.is_empty();
+    let heading = match (is_whole, has_written) {
+        (true, true) => success,
+        (true, false) => "There was nothing to take back.",
+        (false, true) => "Only a part was taken back. This was left as it is:",
+        (false, false) => "Nothing was written, because of:",
     };
-    let left = outcome.left.iter().map(|(path, reason)| format!("{path} ({})", skip_reason(reason))).collect();
-    Toast {
-        text: listed(heading.to_owned(), left),
-        is_failure: !outcome.left.is_empty(),
-        offer: outcome.change_id.clone().map(Offer::Undo),
+    let mut text = listed(heading.to_owned(), left);
+    for each in outcome.notices.iter().filter(|each| !matches!(each, Notice::Changed(_))) {
+        text.push_str(&format!("\n[{}]", notice(each)));
     }
+    Toast { text, is_failure: !is_whole, offer: outcome.change_id.clone().map(Offer::Undo) }
 }
 
-fn listed(heading: String, mut lines: Vec<String>) -> String {
-    if lines.len() > MAX_NAMED_FILES {
-        let more = lines.split_off(MAX_NAMED_FILES).len();
-        lines.push(format!("and {more} more"));
-    }
-    lines.insert(0, heading);
-    lines.join("\n")
+fn listed(heading: String, lines: Vec<String>) -> String {
+    [vec![heading], first_of(lines, MAX_NAMED_FILES)].concat().join("\n")
 }

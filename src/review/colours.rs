@@ -85,8 +85,10 @@ impl Colourer {
     }
 
     fn parse(&mut self, text: &str) -> Option<Vec<(usize, &'static str)>> {
-        let grammar =
-            self.grammar.filter(|_| text.len() <= MAX_COLOURED_LINE_BYTES && Instant::now() < self.deadline)?;
+        if text.len() > MAX_COLOURED_LINE_BYTES || Instant::now() >= self.deadline {
+            return None;
+        }
+        let grammar = self.grammar?;
         let (parser, scopes) = self.parser.get_or_insert_with(|| (ParseState::new(grammar), ScopeStack::new()));
         let mut starts = vec![(0, class_of(scopes))];
         for (at, operation) in parser.parse_line(&format!("{text}\n"), &GRAMMARS).ok()? {

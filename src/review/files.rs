@@ -3,20 +3,14 @@
 use std::{path::Path, slice, sync::Arc};
 
 use super::{
-    comparison::{Comparison, LineCounts, TextVersion},
-    model::{FileCard, FileStatus, FoldReason, Preview},
+    model::{FileCard, FoldReason},
     reviewer::{NetChange, Reviewer, out_of_date},
 };
 use crate::{
     error::{Failure, Result},
-    guard::autorun::{AutorunPaths, HeldChange, WatchedDiff},
-    history::{DiffSubject, FileContent, FileDiff, PathSelection},
-    render::units,
-    text::{
-        encoding::Charset,
-        escape::{OneLine, escape_name},
-        lines,
-    },
+    guard::autorun::{AutorunPaths, HeldChange},
+    history::{DiffSubject, FileDiff, PathSelection},
+    render::compared::{ComparedFile, FileHeader},
     tree::Entry,
 };
 
@@ -43,15 +37,6 @@ const GENERATED_ENDINGS: [&str; 13] = [
 ];
 const GENERATED_FOLDERS: [&str; 6] = ["dist", "build", "vendor", "coverage", ".next", "generated"];
 
-/// What a browser shows without running anything. An SVG is text, and is shown as text.
-const IMAGE_TYPES: [&str; 6] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif", "image/bmp"];
-
-pub enum FileVersions {
-    Text(Comparison),
-    /// Before and after. `None` where there was nothing.
-    Other([Option<Preview>; 2]),
-}
-
 impl Reviewer<'_> {
     /// The net change as it is now.
     pub fn net_change(&self) -> Result<Arc<NetChange>> {
@@ -77,7 +62,7 @@ impl Reviewer<'_> {
         let uncounted: Vec<_> = files.iter().filter(is_new).cloned().collect();
         for read in self.history.read_files(&uncounted, MAX_FILE_BYTES) {
             let (file, contents) = read?;
-            self.cache.counts.lock().insert(key_of(file, list), versions(file, contents).counts());
+            self.cache.counts.lock().insert(key_of(file, list), ComparedFile::of_change(file, contents).counts());
         }
         let autorun = AutorunPaths::read(self.workspace);
         Ok(files.iter().map(|file| self.card(file, key_of(file, list), &autorun)).collect())
@@ -85,68 +70,37 @@ impl Reviewer<'_> {
 
     fn card(&self, file: &FileDiff, key: String, autorun: &AutorunPaths) -> FileCard {
         let counts = self.cache.counts.lock().get(&key).copied().flatten();
-        let (before, after) = (file.before.as_ref(), file.after.as_ref());
-        let is_large = counts.is_some_and(|counts| counts.added + counts.removed > MAX_UNFOLDED_LINES);
-        let slash = if before.into_iter().chain(after).all(Entry::is_folder) { "/" } else { "" };
+        let fold = match counts {
+            _ if is_generated(file.path.as_path()) => Some(FoldReason::Generated),
+            Some(counts) if counts.added + counts.removed > MAX_UNFOLDED_LINES => Some(FoldReason::Large),
+            _ => None,
+        };
         FileCard {
             key,
-            path: self.masked(&format!("{}{slash}", file.path)),
-            moved_from: file.moved_from.as_ref().map(|from| self.masked(&format!("{from}{slash}"))),
-            status: match (before, after) {
-                _ if file.moved_from.is_some() => FileStatus::Moved,
-                (None, _) => FileStatus::Added,
-                (_, None) => FileStatus::Deleted,
-                _ => FileStatus::Modified,
-            },
+            header: FileHeader::of(file),
             counts,
-            fold: is_generated(file.path.as_path())
-                .then_some(FoldReason::Generated)
-                .or(is_large.then_some(FoldReason::Large)),
-            modes: before.and_then(Entry::mode).zip(after.and_then(Entry::mode)).filter(|(old, new)| old != new),
-            has_same_content: !slash.is_empty()
-                || before.zip(after).is_some_and(|(old, new)| old.has_same_content(new)),
+            fold,
             runs_by_itself: autorun.contains(file.path.as_path()),
-            overlaps: file.overlaps,
         }
     }
 
-    /// Also teaches the masker what a secret file held in either version.
-    pub fn read_versions(&self, file: &FileDiff) -> Result<FileVersions> {
+    pub fn compare(&self, file: &FileDiff) -> Result<ComparedFile> {
         let (_, contents) =
             self.history.read_files(slice::from_ref(file), MAX_FILE_BYTES).next().ok_or_else(out_of_date)??;
-        for content in &contents {
-            if let FileContent::Bytes(bytes) = content {
-                for path in file.moved_from.iter().chain([&file.path]) {
-                    self.secrets.learn(path.as_path(), bytes);
-                }
-            }
-        }
-        Ok(versions(file, contents))
+        Ok(ComparedFile::of_change(file, contents))
     }
+}
 
-    /// A held file's key is its index in its change.
-    pub fn held_cards(&self, change: &HeldChange) -> Vec<FileCard> {
-        let cards = change.files.iter().enumerate().map(|(index, file)| {
-            let status = match (&file.before, &file.after) {
-                (None, _) => FileStatus::Added,
-                (_, None) => FileStatus::Deleted,
-                _ => FileStatus::Modified,
-            };
-            FileCard {
-                key: index.to_string(),
-                path: self.masked(&escape_name(file.path.label())),
-                moved_from: None,
-                status,
-                counts: versions_of_held(file).counts(),
-                fold: None,
-                modes: file.changed_modes(),
-                has_same_content: false,
-                runs_by_itself: false,
-                overlaps: false,
-            }
-        });
-        cards.collect()
-    }
+/// A held file's key is its index in its change.
+pub fn held_cards(change: &HeldChange) -> Vec<FileCard> {
+    let card = |(index, file): (usize, ComparedFile)| FileCard {
+        key: index.to_string(),
+        counts: file.counts(),
+        header: file.header,
+        fold: None,
+        runs_by_itself: false,
+    };
+    change.files.iter().map(ComparedFile::of_held).enumerate().map(card).collect()
 }
 
 /// Changes with the path and with either version, but not with a file's time.
@@ -166,57 +120,4 @@ fn is_generated(path: &Path) -> bool {
         .parent()
         .is_some_and(|folders| folders.iter().any(|name| GENERATED_FOLDERS.iter().any(|each| name == *each)));
     in_folder || GENERATED_ENDINGS.iter().any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
-}
-
-fn versions(file: &FileDiff, [before, after]: [FileContent; 2]) -> FileVersions {
-    let side = |state: Option<&Entry>, content| {
-        let size = || units::size(state.map_or(0, Entry::size));
-        match (state, content) {
-            (_, FileContent::Bytes(bytes)) if lines::are_too_many_to_compare(&bytes) => {
-                Err(format!("{}, with too many lines to show", size()))
-            }
-            (_, FileContent::Bytes(bytes)) => Ok(Some(bytes)),
-            (None, _) => Ok(None),
-            (Some(Entry::Link { target, .. }), _) => Err(format!("A link to {}", OneLine(target))),
-            (_, FileContent::None) => Err("A folder".to_owned()),
-            (_, FileContent::TooLarge) => Err(format!("{}, too large to show", size())),
-            (_, FileContent::NoCopy) => Err(format!("{}, of which history has no copy", size())),
-            (_, FileContent::Damaged) => Err(format!("{}, whose copy is damaged", size())),
-        }
-    };
-    match [side(file.before.as_ref(), before), side(file.after.as_ref(), after)] {
-        [Ok(before), Ok(after)] => versions_of_bytes([before, after]),
-        sides => FileVersions::Other(
-            sides.map(|side| side.map_or_else(|text| Some(Preview::Description(text)), |bytes| bytes.map(preview))),
-        ),
-    }
-}
-
-/// Always as UTF-8, whatever it looks like: a shell runs the lines of a file that passes for binary or UTF-16.
-pub fn versions_of_held(file: &WatchedDiff) -> FileVersions {
-    let [old, new] = file.contents().map(|bytes| TextVersion::new(bytes.unwrap_or_default(), Charset::UTF_8));
-    FileVersions::Text(Comparison::new(old, new))
-}
-
-fn versions_of_bytes(sides: [Option<Vec<u8>>; 2]) -> FileVersions {
-    match sides.each_ref().map(|bytes| TextVersion::charset_of(bytes.as_deref().unwrap_or_default())) {
-        [Some(old_charset), Some(new_charset)] => {
-            let [old, new] = sides.map(Option::unwrap_or_default);
-            FileVersions::Text(Comparison::new(TextVersion::new(old, old_charset), TextVersion::new(new, new_charset)))
-        }
-        _ => FileVersions::Other(sides.map(|bytes| bytes.map(preview))),
-    }
-}
-
-fn preview(bytes: Vec<u8>) -> Preview {
-    match infer::get(&bytes).map(|kind| kind.mime_type()) {
-        Some(mime_type) if IMAGE_TYPES.contains(&mime_type) => Preview::Image { mime_type, bytes },
-        kind => Preview::Description(format!("{}, {}", kind.unwrap_or("Data"), units::size(bytes.len() as u64))),
-    }
-}
-
-impl FileVersions {
-    fn counts(&self) -> Option<LineCounts> {
-        if let Self::Text(comparison) = self { Some(comparison.counts()) } else { None }
-    }
 }

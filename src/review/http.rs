@@ -21,7 +21,7 @@ use super::{
     reviewer::{ReviewCache, Reviewer, SINCE_LAST_REVIEW},
 };
 use crate::{
-    error::{Failure, Result},
+    error::Result,
     guard::secrets::Secrets,
     history::{History, HistoryUser},
     settings::Settings,
@@ -154,17 +154,25 @@ async fn page(State(server): State<Arc<ReviewServer>>, Query(query): Query<PageQ
 }
 
 async fn look(State(server): State<Arc<ReviewServer>>, Json(request): Json<ReviewRequest<ViewRequest>>) -> Response {
-    answer(move || server.reviewer(request.since.as_deref()).look(&request.body)).await
+    answer(server, request.since, move |reviewer| reviewer.look(&request.body)).await
 }
 
 async fn act(State(server): State<Arc<ReviewServer>>, Json(request): Json<ReviewRequest<Action>>) -> Response {
-    answer(move || Ok(server.reviewer(request.since.as_deref()).act(&request.body, request.newest))).await
+    answer(server, request.since, move |reviewer| Ok(reviewer.act(&request.body, request.newest))).await
 }
 
-async fn answer(work: impl FnOnce() -> Result<PageAnswer> + Send + 'static) -> Response {
-    let failed = |_| Err(Failure::new("Internal error; the terminal has the details."));
-    match tokio::task::spawn_blocking(work).await.unwrap_or_else(failed) {
-        Ok(answer) => Json(answer).into_response(),
-        Err(failure) => (StatusCode::CONFLICT, failure.to_string()).into_response(),
+async fn answer(
+    server: Arc<ReviewServer>,
+    since: Option<String>,
+    work: impl FnOnce(&Reviewer) -> Result<PageAnswer> + Send + 'static,
+) -> Response {
+    let answered = tokio::task::spawn_blocking(move || {
+        let reviewer = server.reviewer(since.as_deref());
+        work(&reviewer).map_err(|failure| reviewer.masked(failure.to_string()))
+    });
+    match answered.await {
+        Ok(Ok(answer)) => Json(answer).into_response(),
+        Ok(Err(failure)) => (StatusCode::CONFLICT, failure.into_inner()).into_response(),
+        Err(_) => (StatusCode::CONFLICT, "Internal error; the terminal has the details.").into_response(),
     }
 }

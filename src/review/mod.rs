@@ -6,7 +6,6 @@
 mod actions;
 mod app;
 mod colours;
-mod comparison;
 mod files;
 mod html;
 mod http;

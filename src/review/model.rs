@@ -1,15 +1,10 @@
-//! What the page shows, as data. Every text in here is masked already, and none is escaped for HTML yet.
+//! What the page shows, as data. `html/` takes it once it is masked, and escapes it.
 
-use super::{comparison::LineCounts, request::Action};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-pub enum FileStatus {
-    Added,
-    Modified,
-    Deleted,
-    Moved,
-}
+use super::request::Action;
+use crate::{
+    guard::secrets::{Maskable, Masker},
+    render::compared::{FileHeader, LineCounts},
+};
 
 /// Why a file's diff waits to be asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
@@ -24,39 +19,18 @@ pub enum FoldReason {
 pub struct FileCard {
     /// A digest of the path and both versions.
     pub key: String,
-    pub path: String,
-    pub moved_from: Option<String>,
-    pub status: FileStatus,
+    pub header: FileHeader,
     /// `None` for what is not compared by lines.
     pub counts: Option<LineCounts>,
     pub fold: Option<FoldReason>,
-    /// The old and the new mode, if they differ.
-    pub modes: Option<(u32, u32)>,
-    pub has_same_content: bool,
     pub runs_by_itself: bool,
-    /// The person has changed the same lines since.
-    pub overlaps: bool,
-}
-
-/// What a file that is not text has on one side of its diff.
-#[derive(Debug)]
-pub enum Preview {
-    Image { mime_type: &'static str, bytes: Vec<u8> },
-    Description(String),
 }
 
 /// What the person should decide, or know before deciding.
 #[derive(Debug)]
 pub enum Decision {
-    Held {
-        id: String,
-        time: jiff::Timestamp,
-        cause: String,
-        files: Vec<FileCard>,
-    },
+    Held { id: String, time: jiff::Timestamp, cause: String, files: Vec<FileCard> },
     RefusedHost(String),
-    /// A refused host whose name holds a secret. Even a look-up would give that away, so it cannot be allowed here.
-    RefusedSecretHost(String),
     ContactedHosts(Vec<String>),
     RunsByItself(Vec<String>),
     GitMoves(Vec<String>),
@@ -79,19 +53,31 @@ pub struct TimelineEntry {
     pub is_reviewed: bool,
 }
 
-/// The page's lists.
-pub struct Overview<'a> {
+/// One piece of the page's lists. Only the first has decisions and a timeline.
+pub struct Overview {
     pub project: String,
     /// As the person gave it.
-    pub since: &'a str,
+    pub since: String,
     pub changes: usize,
-    /// The calls' own files, then from `first_apart` on those that changed beside a job.
-    pub files: &'a [FileCard],
-    pub first_apart: usize,
+    /// The calls' own files come first in the whole list, and then those that changed beside a job.
+    pub own_files: usize,
+    pub own_counts: LineCounts,
+    /// The files of this piece, and where it starts in the whole list.
+    pub files: Vec<FileCard>,
+    pub first_index: usize,
+    /// The last file of the piece before.
+    pub previous_file: Option<FileHeader>,
     pub decisions: Vec<Decision>,
     pub timeline: Vec<TimelineEntry>,
     pub has_older_changes: bool,
     pub is_read_only: bool,
+}
+
+/// What one change of the timeline did.
+pub struct ChangeDetails {
+    pub git_moves: Vec<String>,
+    pub files: Vec<FileCard>,
+    pub omitted_files: usize,
 }
 
 /// What became of an action.
@@ -110,4 +96,57 @@ pub enum Offer {
     Redo(String),
     /// Nothing was done yet. This does it, now that the person knows what else follows.
     Confirm(Action),
+}
+
+impl Maskable for FileCard {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { header, key: _, counts: _, fold: _, runs_by_itself: _ } = self;
+        header.mask_with(masker);
+    }
+}
+
+impl Maskable for Decision {
+    fn mask_with(&mut self, masker: &Masker) {
+        match self {
+            Self::Held { cause, files, id: _, time: _ } => {
+                cause.mask_with(masker);
+                files.mask_with(masker);
+            }
+            Self::RefusedHost(text) | Self::NotCovered(text) => text.mask_with(masker),
+            Self::ContactedHosts(texts) | Self::RunsByItself(texts) | Self::GitMoves(texts) => texts.mask_with(masker),
+        }
+    }
+}
+
+impl Maskable for TimelineEntry {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { subject, summary, id: _, time: _, tool: _, exit_code: _, state: _, is_reviewed: _ } = self;
+        subject.mask_with(masker);
+        summary.mask_with(masker);
+    }
+}
+
+impl Maskable for Overview {
+    fn mask_with(&mut self, masker: &Masker) {
+        self.project.mask_with(masker);
+        self.files.mask_with(masker);
+        self.previous_file.mask_with(masker);
+        self.decisions.mask_with(masker);
+        self.timeline.mask_with(masker);
+    }
+}
+
+impl Maskable for ChangeDetails {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { git_moves, files, omitted_files: _ } = self;
+        git_moves.mask_with(masker);
+        files.mask_with(masker);
+    }
+}
+
+impl Maskable for Toast {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { text, is_failure: _, offer: _ } = self;
+        text.mask_with(masker);
+    }
 }

@@ -69,7 +69,8 @@ pub enum Unfold {
 pub enum Action {
     DropHunk {
         file: String,
-        hunk: usize,
+        /// Its header. A comparison that runs out of time may find other hunks than the page showed.
+        hunk: String,
         /// Even if that leaves a syntax error.
         #[serde(default)]
         is_confirmed: bool,

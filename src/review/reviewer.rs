@@ -4,11 +4,15 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{comparison::LineCounts, model::FileCard};
+use super::model::FileCard;
 use crate::{
     error::{Failure, Result},
-    guard::{autorun::HeldChanges, secrets::Secrets},
+    guard::{
+        autorun::HeldChanges,
+        secrets::{Maskable, Masked, Secrets},
+    },
     history::{DiffReport, FileDiff, History, RunInfo},
+    render::compared::LineCounts,
     settings::Settings,
     workspace::Workspace,
 };
@@ -62,7 +66,7 @@ impl Reviewer<'_> {
         HeldChanges::open(self.workspace, self.settings)
     }
 
-    pub fn masked(&self, text: &str) -> String {
-        self.secrets.known().mask_message(text)
+    pub fn masked<T: Maskable>(&self, value: T) -> Masked<T> {
+        self.secrets.known().mask_all(value)
     }
 }

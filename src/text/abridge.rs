@@ -1,13 +1,16 @@
-//! Shortens the long lines of a unified diff to the parts that changed.
+//! The diff of an edit, with its long lines shortened to the parts that changed.
 
 use std::{borrow::Cow, ops::Range};
 
 use similar::DiffTag;
 
-use super::{diff, lines};
+use super::{
+    diff::{self, Line, LineKind, NEW, NO_LINE_END, OLD},
+    lines,
+};
 
 /// Longer lines are shortened.
-pub const MAX_DIFF_LINE_BYTES: usize = 2000;
+const MAX_DIFF_LINE_BYTES: usize = 2000;
 
 /// What is kept of the unchanged text on each side of a change.
 const CONTEXT_BYTES: usize = 80;
@@ -15,43 +18,55 @@ const CONTEXT_BYTES: usize = 80;
 /// Changes that lie further apart are not compared word by word: only the first and the last are shown.
 const MAX_COMPARED_BYTES: usize = 1 << 20;
 
-/// The lines of `diff`, without their line breaks. Each owned one was shortened, and has `…` where it was cut.
-pub fn abridged_lines(diff: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    let all: Vec<&str> = diff.split_terminator('\n').collect();
-    let counterparts = counterparts(&all);
-    counterparts.into_iter().enumerate().map(move |(index, counterpart)| {
-        let line = all[index];
-        if line.len() <= MAX_DIFF_LINE_BYTES + 1 {
-            return Cow::Borrowed(line);
-        }
-        let (sign, body) = line.split_at(line.ceil_char_boundary(1));
-        let kept = match counterpart {
-            Some(other) => around(body, &changed_ranges(body, &all[other][1..])),
-            None => lines::excerpt(body, 0, MAX_DIFF_LINE_BYTES).into_owned(),
-        };
-        Cow::Owned(format!("{sign}{kept}"))
-    })
+#[derive(Default)]
+pub struct AbridgedDiff {
+    /// In the unified format. Empty if the texts are equal.
+    pub text: String,
+    /// Whether a line has `…` where it was cut.
+    pub has_cut_lines: bool,
 }
 
-/// For each removed line, the added line in the same position of its run, and the other way round.
-fn counterparts(lines: &[&str]) -> Vec<Option<usize>> {
-    let mut found = vec![None; lines.len()];
-    let mut removed = std::collections::VecDeque::new();
-    for (index, line) in lines.iter().enumerate() {
-        match line.as_bytes().first() {
-            Some(b'-') => removed.push_back(index),
-            Some(b'+') => {
-                if let Some(other) = removed.pop_front() {
-                    found[index] = Some(other);
-                    found[other] = Some(index);
-                }
+/// Stops after the line that passes `enough_bytes`. `mask_part` gives a part of a text as it may be shown, before any
+/// cut.
+pub fn unified<'a>(
+    texts: [&'a str; 2],
+    [old_label, new_label]: [&str; 2],
+    enough_bytes: usize,
+    mask_part: impl Fn(&'a str, Range<usize>) -> Cow<'a, str>,
+) -> AbridgedDiff {
+    let mut out = AbridgedDiff::default();
+    for hunk in diff::hunks(texts[OLD].as_bytes(), texts[NEW].as_bytes()) {
+        if out.text.is_empty() {
+            out.text = format!("--- {old_label}\n+++ {new_label}\n");
+        }
+        out.text.extend([&hunk.header(), "\n"]);
+        let parts = [OLD, NEW].map(|side| mask_part(texts[side], hunk.bytes[side].clone()));
+        for line in hunk.texts(parts.each_ref().map(|part| part.as_bytes())) {
+            out.push(line);
+            if out.text.len() > enough_bytes {
+                return out;
             }
-            // "No newline at end of file" stands inside a run.
-            Some(b'\\') => {}
-            _ => removed.clear(),
         }
     }
-    found
+    out
+}
+
+impl AbridgedDiff {
+    fn push(&mut self, Line { kind, own, other }: Line<&[u8]>) {
+        let body_of = |line| String::from_utf8_lossy(<[u8]>::strip_suffix(line, b"\n").unwrap_or(line));
+        let body = body_of(own);
+        let shown = match other {
+            _ if body.len() <= MAX_DIFF_LINE_BYTES => Cow::from(&*body),
+            Some(other) if kind != LineKind::Same => around(&body, &changed_ranges(&body, &body_of(other))).into(),
+            _ => lines::excerpt(&body, 0, MAX_DIFF_LINE_BYTES),
+        };
+        self.has_cut_lines |= body.len() > MAX_DIFF_LINE_BYTES;
+        self.text.push(kind.sign());
+        self.text.extend([&shown, "\n"]);
+        if !own.ends_with(b"\n") {
+            self.text.extend([NO_LINE_END, "\n"]);
+        }
+    }
 }
 
 /// Where `line` differs from `other`, in order.
@@ -67,7 +82,9 @@ fn changed_ranges(line: &str, other: &str) -> Vec<Range<usize>> {
     ranges.push(head..head);
     for op in diff::align(&own, &words(other)) {
         let end = at + own[op.old_range()].iter().map(|word| word.len()).sum::<usize>();
-        ranges.extend((op.tag() != DiffTag::Equal).then_some(at..end));
+        if op.tag() != DiffTag::Equal {
+            ranges.push(at..end);
+        }
         at = end;
     }
     ranges
@@ -95,8 +112,7 @@ mod tests {
         let old: String = (0..3000).map(|number| format!("var é{number}={number};")).collect();
         let new = old.replace("é500=500", "é500=-1").replace("é2900=2900", "é2900=-2");
         for (old, new) in [(old.clone(), new.clone()), (format!("a\n{old}\n"), format!("b\n{new}\n"))] {
-            let shown: Vec<_> = abridged_lines(&diff::unified(&old, &new, "a", "b")).map(Cow::into_owned).collect();
-            let shown = shown.join("\n");
+            let shown = unified([&old, &new], ["a", "b"], usize::MAX, |text, part| text[part].into()).text;
             assert!(
                 ["é500=500", "é500=-1", "é2900=2900", "é2900=-2"].iter().all(|part| shown.contains(part)),
                 "{shown}"

@@ -1,123 +1,212 @@
-//! Line diffs, bounded in time.
+//! The one comparison of lines, or of words, bounded in time.
 
 use std::{
-    fmt::Write,
+    hash::Hash,
     ops::Range,
     time::{Duration, Instant},
 };
 
+use bstr::ByteSlice;
+use memchr::memchr_iter;
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::lines;
 
+/// Indices into the pairs of this module, and of those who use it.
+pub const OLD: usize = 0;
+pub const NEW: usize = 1;
+
+/// What the unified format puts after a line that has no line feed.
+pub const NO_LINE_END: &str = "\\ No newline at end of file";
+
 const CONTEXT_LINES: usize = 3;
 
-/// After this long a diff is still right, but no longer the shortest.
-const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
+/// After this long a comparison is still right, but no longer the shortest. A merge may then see a false conflict.
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A changed stretch of more lines than this is compared in pieces, which bounds memory.
 const MAX_PIECE_LINES: usize = 100_000;
 
-/// How the lines of `new` come from those of `old`.
-pub fn align(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
-    align_by(old, new, Instant::now() + DIFF_TIMEOUT)
+/// Changes that lie close together, with the unchanged lines around them.
+#[derive(Debug)]
+pub struct Hunk {
+    /// What it covers of the old and the new text, from 0.
+    pub lines: [Range<usize>; 2],
+    pub bytes: [Range<usize>; 2],
+    ops: Vec<DiffOp>,
 }
 
-fn align_by(old: &[&str], new: &[&str], deadline: Instant) -> Vec<DiffOp> {
-    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(deadline))
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LineKind {
+    Same,
+    Removed,
+    Added,
 }
 
-/// A unified diff with `---` and `+++` headers, or nothing if the texts are equal.
-/// Only the stretch from the first change to the last is split into lines.
-pub fn unified(old: &str, new: &str, old_label: &str, new_label: &str) -> String {
-    unified_start(old, new, old_label, new_label, usize::MAX)
+/// One line of a hunk, as a pair of indices or of texts. A changed line is paired with the one that stands at the
+/// same position on the other side of its change, if any does.
+#[derive(Debug, Clone, Copy)]
+pub struct Line<T> {
+    pub kind: LineKind,
+    /// In the old text if it was removed, else in the new one.
+    pub own: T,
+    pub other: Option<T>,
 }
 
-/// As [`unified`], but it may stop at the end of a hunk once it has more than `enough_bytes`.
-pub fn unified_start(old: &str, new: &str, old_label: &str, new_label: &str, enough_bytes: usize) -> String {
-    let deadline = Instant::now() + DIFF_TIMEOUT;
-    let mut out = String::new();
-    let (mut old, mut new) = (DiffSide { rest: old, line: 0 }, DiffSide { rest: new, line: 0 });
-    loop {
-        let (head, tail) = lines::common_ends(old.rest, new.rest);
-        if (head == old.rest.len() && head == new.rest.len()) || out.len() > enough_bytes {
-            return out;
+impl LineKind {
+    /// The text that has such a line.
+    pub fn side(self) -> usize {
+        if self == Self::Removed { OLD } else { NEW }
+    }
+
+    pub fn sign(self) -> char {
+        match self {
+            Self::Same => ' ',
+            Self::Removed => '-',
+            Self::Added => '+',
         }
-        if out.is_empty() {
-            let _ = writeln!(out, "--- {old_label}\n+++ {new_label}");
-        }
-        let start = lines::back(old.rest, head, CONTEXT_LINES);
-        let unchanged = old.rest.len() - lines::forward(old.rest, old.rest.len() - tail, CONTEXT_LINES + 1);
-        let skipped = lines::count_breaks(&old.rest.as_bytes()[..start]);
-        let (old_lines, new_lines) = (old.piece(start, skipped, unchanged), new.piece(start, skipped, unchanged));
-        let mut ops = align_by(&old_lines, &new_lines, deadline);
-        let mut taken = (old_lines.len(), new_lines.len());
-        if taken.0.max(taken.1) == MAX_PIECE_LINES {
-            // What follows the last common run may differ only by where the pieces were cut.
-            let last_common =
-                ops.iter().rposition(|op| op.tag() == DiffTag::Equal && op.old_range().end > CONTEXT_LINES);
-            if let Some(last) = last_common {
-                ops.truncate(last + 1);
-                taken = (ops[last].old_range().end, ops[last].new_range().end);
-            }
-        }
-        for hunk in similar::group_diff_ops(ops, CONTEXT_LINES) {
-            write_hunk(&mut out, &hunk, (&old_lines, old.line), (&new_lines, new.line));
-        }
-        old.pass(&old_lines[..taken.0]);
-        new.pass(&new_lines[..taken.1]);
     }
 }
 
-/// What is left of one text, and how many lines came before it.
-struct DiffSide<'a> {
-    rest: &'a str,
+impl Hunk {
+    /// As `@@ -7,7 +7,6 @@`.
+    pub fn header(&self) -> String {
+        let [old, new] = self.lines.each_ref().map(|lines| match lines.len() {
+            0 => format!("{},0", lines.start),
+            1 => lines.end.to_string(),
+            count => format!("{},{count}", lines.start + 1),
+        });
+        format!("@@ -{old} +{new} @@")
+    }
+
+    /// Its lines in the order of a unified diff, by their indices in the whole texts.
+    pub fn indices(&self) -> impl Iterator<Item = Line<usize>> {
+        let run = |kind, own: Range<usize>, mut other: Range<usize>| {
+            own.map(move |own| Line { kind, own, other: other.next() })
+        };
+        self.ops.iter().flat_map(move |op| {
+            let (old, new) = (op.old_range(), op.new_range());
+            let (removed, kind) =
+                if op.tag() == DiffTag::Equal { (0..0, LineKind::Same) } else { (old.clone(), LineKind::Added) };
+            run(LineKind::Removed, removed, new.clone()).chain(run(kind, new, old))
+        })
+    }
+
+    /// The same, with their ends, from `parts`: what it covers of each text. Those may have been decoded or masked.
+    pub fn texts<'a>(&self, parts: [&'a [u8]; 2]) -> impl Iterator<Item = Line<&'a [u8]>> {
+        let parts = parts.map(|part| part.lines_with_terminator().collect::<Vec<_>>());
+        self.indices().map(move |Line { kind, own, other }| {
+            let text = |side: usize, index: usize| {
+                parts[side].get(index - self.lines[side].start).copied().unwrap_or_default()
+            };
+            Line { kind, own: text(kind.side(), own), other: other.map(|other| text(1 - kind.side(), other)) }
+        })
+    }
+}
+
+/// How the items of `new` come from those of `old`.
+pub fn align<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    align_until(old, new, [0, 0], Instant::now() + TIMEOUT)
+}
+
+/// The first items have the indices `next`.
+fn align_until<T: Eq + Hash>(old: &[T], new: &[T], mut next: [usize; 2], deadline: Instant) -> Vec<DiffOp> {
+    let mut ops = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(deadline));
+    // Also mends the stale index that `similar` may leave on the side that an insertion or a deletion does not touch.
+    for op in &mut ops {
+        let (DiffOp::Equal { old_index, new_index, .. }
+        | DiffOp::Delete { old_index, new_index, .. }
+        | DiffOp::Insert { old_index, new_index, .. }
+        | DiffOp::Replace { old_index, new_index, .. }) = op;
+        [*old_index, *new_index] = next;
+        next = [op.old_range().end, op.new_range().end];
+    }
+    ops
+}
+
+/// Where two texts differ, in order. A line ends after a line feed. Only the stretch from the first change to the last
+/// is split into lines, a piece at a time.
+pub fn hunks<'a>(old: &'a [u8], new: &'a [u8]) -> impl Iterator<Item = Hunk> + 'a {
+    let deadline = Instant::now() + TIMEOUT;
+    let mut cursors = [old, new].map(|rest| Cursor { rest, line: 0, byte: 0 });
+    std::iter::from_fn(move || next_piece(&mut cursors, deadline)).flatten()
+}
+
+/// What is left of one text, and how much came before it.
+struct Cursor<'a> {
+    rest: &'a [u8],
     line: usize,
+    byte: usize,
 }
 
-impl<'a> DiffSide<'a> {
-    /// Skips to byte `start`, and gives the next lines short of the last `unchanged` bytes.
-    fn piece(&mut self, start: usize, skipped: usize, unchanged: usize) -> Vec<&'a str> {
-        self.rest = &self.rest[start..];
-        self.line += skipped;
-        self.rest[..self.rest.len() - unchanged].split_inclusive('\n').take(MAX_PIECE_LINES).collect()
+impl Cursor<'_> {
+    fn advance(&mut self, lines: usize, bytes: usize) {
+        self.rest = &self.rest[bytes..];
+        self.line += lines;
+        self.byte += bytes;
     }
 
-    fn pass(&mut self, lines: &[&str]) {
-        self.rest = &self.rest[lines.iter().map(|line| line.len()).sum()..];
-        self.line += lines.len();
+    /// Moves on to the line `wanted`, and gives its offset. `piece` holds the lines from `first` on.
+    fn seek(&mut self, wanted: usize, piece: &[&[u8]], first: usize) -> usize {
+        let passed = &piece[self.line - first..wanted - first];
+        self.advance(passed.len(), passed.iter().map(|line| line.len()).sum());
+        self.byte
     }
 }
 
-fn write_hunk(out: &mut String, hunk: &[DiffOp], old: (&[&str], usize), new: (&[&str], usize)) {
-    let span = |range: fn(&DiffOp) -> Range<usize>, before: usize| {
-        let count: usize = hunk.iter().map(|op| range(op).len()).sum();
-        let first = hunk.iter().map(range).find(|range| !range.is_empty()).map_or(0, |range| range.start + 1);
-        if count == 1 { (before + first).to_string() } else { format!("{},{count}", before + first) }
-    };
-    let _ = writeln!(out, "@@ -{} +{} @@", span(DiffOp::old_range, old.1), span(DiffOp::new_range, new.1));
-    let mut write = |sign: char, lines: &[&str]| {
-        for line in lines {
-            out.push(sign);
-            out.push_str(line);
-            if !line.ends_with('\n') {
-                out.push_str("\n\\ No newline at end of file\n");
-            }
-        }
-    };
-    for op in hunk {
-        if op.tag() == DiffTag::Equal {
-            write(' ', &old.0[op.old_range()]);
-        } else {
-            write('-', &old.0[op.old_range()]);
-            write('+', &new.0[op.new_range()]);
+/// The hunks of the next changed stretch. `None` once the rests are equal.
+fn next_piece(cursors: &mut [Cursor; 2], deadline: Instant) -> Option<Vec<Hunk>> {
+    let (old, new) = (cursors[OLD].rest, cursors[NEW].rest);
+    let head = lines::common_prefix(old, new);
+    if head == old.len() && head == new.len() {
+        return None;
+    }
+    let tail = &old[old.len() - lines::common_suffix(&old[head..], &new[head..])..];
+    let start = memchr_iter(b'\n', &old[..head]).nth_back(CONTEXT_LINES).map_or(0, |at| at + 1);
+    let unchanged = memchr_iter(b'\n', tail).nth(CONTEXT_LINES).map_or(0, |at| tail.len() - at - 1);
+    let skipped = lines::count_breaks(&old[..start]);
+    let pieces = cursors.each_mut().map(|cursor| {
+        cursor.advance(skipped, start);
+        let rest = cursor.rest;
+        rest[..rest.len() - unchanged].lines_with_terminator().take(MAX_PIECE_LINES).collect::<Vec<_>>()
+    });
+    let firsts = [cursors[OLD].line, cursors[NEW].line];
+    let mut ops = align_until(&pieces[OLD], &pieces[NEW], firsts, deadline);
+    if pieces.iter().any(|piece| piece.len() == MAX_PIECE_LINES) {
+        // What follows the last common run may differ only by where the pieces were cut.
+        let is_anchor = |op: &DiffOp| op.tag() == DiffTag::Equal && op.old_range().end > firsts[OLD] + CONTEXT_LINES;
+        if let Some(last) = ops.iter().rposition(is_anchor) {
+            ops.truncate(last + 1);
         }
     }
+    let compared = extent(&ops);
+    let mut seek = |side: usize, line| cursors[side].seek(line, &pieces[side], firsts[side]);
+    let mut hunks = Vec::new();
+    for ops in similar::group_diff_ops(ops, CONTEXT_LINES) {
+        let lines = extent(&ops);
+        let bytes = [OLD, NEW].map(|side| seek(side, lines[side].start)..seek(side, lines[side].end));
+        hunks.push(Hunk { lines, bytes, ops });
+    }
+    for side in [OLD, NEW] {
+        seek(side, compared[side].end);
+    }
+    Some(hunks)
+}
+
+/// The old and the new lines that `ops` cover.
+fn extent(ops: &[DiffOp]) -> [Range<usize>; 2] {
+    let (Some(first), Some(last)) = (ops.first(), ops.last()) else { return [0..0, 0..0] };
+    [first.old_range().start..last.old_range().end, first.new_range().start..last.new_range().end]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::text::abridge;
+
+    fn unified(old: &str, new: &str, old_label: &str, new_label: &str) -> String {
+        abridge::unified([old, new], [old_label, new_label], usize::MAX, |text, part| text[part].into()).text
+    }
 
     fn numbers(range: Range<usize>) -> String {
         range.map(|number| format!("{number}\n")).collect()

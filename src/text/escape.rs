@@ -26,6 +26,46 @@ impl fmt::Display for OneLine<'_> {
     }
 }
 
+/// What the reader of a line must be able to see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scrutiny {
+    /// Prose keeps its special spaces, and the joiners and selectors that emoji and some scripts need.
+    Reading,
+    /// What will be run: to a shell, each of those is a letter.
+    Approving,
+}
+
+/// A line for a person's eyes: as [`OneLine`], but tabs stay, and characters that show as nothing are spelt out.
+pub fn spell_out(line: &[u8], scrutiny: Scrutiny) -> String {
+    let parts: Vec<_> = line.split(|byte| *byte == b'\t').map(|part| OneLine(part).to_string()).collect();
+    let (mut shown, mut previous) = (String::with_capacity(line.len()), ' ');
+    for each in parts.join("\t").chars() {
+        let is_hidden = match each {
+            '\u{200c}' | '\u{200d}' | '\u{180b}'..='\u{180f}' | '\u{fe00}'..='\u{fe0f}' => {
+                scrutiny == Scrutiny::Approving || previous.is_ascii()
+            }
+            _ if each.is_whitespace() => scrutiny == Scrutiny::Approving && !each.is_ascii(),
+            _ => is_invisible(each),
+        };
+        if is_hidden {
+            shown.extend(each.escape_unicode());
+        } else {
+            shown.push(each);
+        }
+        previous = each;
+    }
+    shown
+}
+
+/// Unicode's default-ignorable code points that [`spell_out`] has not decided on, and the blank Braille pattern.
+fn is_invisible(each: char) -> bool {
+    matches!(
+        u32::from(each),
+        0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x200b..=0x200f | 0x2060..=0x206f | 0x2800 | 0x3164
+            | 0xfeff | 0xffa0 | 0xfff0..=0xfff8 | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff
+    )
+}
+
 /// A file's name or path as [`OneLine`] shows it.
 pub fn escape_name(name: impl AsRef<OsStr>) -> String {
     OneLine(name.as_ref().as_bytes()).to_string()
@@ -61,5 +101,14 @@ mod tests {
     fn odd_names_stay_text() {
         assert_eq!(OneLine(b"a\n\x1b[2J\xff\xe7\x8c\xab").to_string(), r"a\n\u{1b}[2J\xff猫");
         assert_eq!(["/a/b.git", r"$(a) b's\"].map(shell_word), ["/a/b.git", r"'$(a) b'\''s'\\''"]);
+    }
+
+    #[test]
+    fn what_shows_as_nothing_is_spelt_out() {
+        let read = |line: &str| spell_out(line.as_bytes(), Scrutiny::Reading);
+        assert_eq!(read("ad\u{200b}m\u{200d}in\t\u{3164}\r"), "ad\\u{200b}m\\u{200d}in\t\\u{3164}\\r");
+        let prose = "oui\u{a0}! \u{1f469}\u{200d}\u{1f4bb}";
+        assert_eq!(read(prose), prose);
+        assert_eq!(spell_out(prose.as_bytes(), Scrutiny::Approving), "oui\\u{a0}! \u{1f469}\\u{200d}\u{1f4bb}");
     }
 }

@@ -115,18 +115,23 @@ pub fn excerpt(line: &str, focus: usize, most: usize) -> Cow<'_, str> {
 
 /// How many bytes `a` and `b` share at their start, and then at their end, in whole characters.
 pub fn common_ends(a: &str, b: &str) -> (usize, usize) {
-    // Comparing blocks first lets `memcmp` cross a large file.
-    const BLOCK: usize = 512;
-    let (x, y) = (a.as_bytes(), b.as_bytes());
-    let blocks = x.chunks_exact(BLOCK).zip(y.chunks_exact(BLOCK)).take_while(|(x, y)| x == y).count() * BLOCK;
-    let bytes = x[blocks..].iter().zip(&y[blocks..]).take_while(|(x, y)| x == y).count();
-    let head = a.floor_char_boundary(blocks + bytes);
+    let head = a.floor_char_boundary(common_prefix(a.as_bytes(), b.as_bytes()));
+    let tail = common_suffix(&a.as_bytes()[head..], &b.as_bytes()[head..]);
+    (head, a.len() - a.ceil_char_boundary(a.len() - tail))
+}
 
-    let (x, y) = (&x[head..], &y[head..]);
+/// Comparing blocks first lets `memcmp` cross a large file.
+const BLOCK: usize = 512;
+
+pub(super) fn common_prefix(x: &[u8], y: &[u8]) -> usize {
+    let blocks = x.chunks_exact(BLOCK).zip(y.chunks_exact(BLOCK)).take_while(|(x, y)| x == y).count() * BLOCK;
+    blocks + x[blocks..].iter().zip(&y[blocks..]).take_while(|(x, y)| x == y).count()
+}
+
+pub(super) fn common_suffix(x: &[u8], y: &[u8]) -> usize {
     let blocks = x.rchunks_exact(BLOCK).zip(y.rchunks_exact(BLOCK)).take_while(|(x, y)| x == y).count() * BLOCK;
     let (x, y) = (&x[..x.len() - blocks], &y[..y.len() - blocks]);
-    let bytes = x.iter().rev().zip(y.iter().rev()).take_while(|(x, y)| x == y).count();
-    (head, a.len() - a.ceil_char_boundary(a.len() - blocks - bytes))
+    blocks + x.iter().rev().zip(y.iter().rev()).take_while(|(x, y)| x == y).count()
 }
 
 #[cfg(test)]

@@ -3,16 +3,15 @@
 use std::{
     borrow::Cow,
     ops::{Range, RangeInclusive},
-    time::{Duration, Instant},
 };
 
 use bstr::ByteSlice;
-use similar::{Algorithm, DiffTag};
+use similar::DiffTag;
 
-use super::encoding::{self, Charset};
-
-/// After this long a comparison gives larger hunks, so a merge may find a conflict where there is none.
-const COMPARE_TIMEOUT: Duration = Duration::from_secs(2);
+use super::{
+    diff,
+    encoding::{self, Charset},
+};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct MergedText {
@@ -51,18 +50,18 @@ pub fn merge(base: &[u8], current: &[u8], wanted: &[u8]) -> Option<MergedText> {
 /// Where the `lines` of `old`, counted from 1, are in `new`.
 pub fn follow_lines(old: &[u8], new: &[u8], lines: &[RangeInclusive<usize>]) -> Vec<RangeInclusive<usize>> {
     let new = split_lines(new);
-    let hunks = hunks(&split_lines(old), &new, Side::Current);
-    let follow = |line: usize, within: fn(&Hunk) -> usize| {
-        let moved = match hunks[..hunks.partition_point(|hunk| hunk.base.start < line)].last() {
-            Some(hunk) if line <= hunk.base.end => within(hunk),
-            Some(hunk) => line - hunk.base.end + hunk.new.end,
+    let replacements = replacements(&split_lines(old), &new, Side::Current);
+    let follow = |line: usize, within: fn(&Replacement) -> usize| {
+        let moved = match replacements[..replacements.partition_point(|each| each.base.start < line)].last() {
+            Some(each) if line <= each.base.end => within(each),
+            Some(each) => line - each.base.end + each.new.end,
             None => line,
         };
         moved.clamp(1, new.len().max(1))
     };
     let follow_range = |range: &RangeInclusive<usize>| {
-        let first = follow(*range.start(), |hunk| hunk.new.start + 1);
-        first..=follow(*range.end(), |hunk| hunk.new.end).max(first)
+        let first = follow(*range.start(), |each| each.new.start + 1);
+        first..=follow(*range.end(), |each| each.new.end).max(first)
     };
     lines.iter().map(follow_range).collect()
 }
@@ -119,42 +118,36 @@ enum Side {
 }
 
 /// Lines of the base, and the lines that one side has in their place.
-struct Hunk {
+struct Replacement {
     side: Side,
     base: Range<usize>,
     new: Range<usize>,
 }
 
-fn hunks(base: &[&[u8]], new: &[&[u8]], side: Side) -> Vec<Hunk> {
-    let deadline = Some(Instant::now() + COMPARE_TIMEOUT);
-    let (mut hunks, mut at) = (Vec::<Hunk>::new(), (0, 0));
-    for op in similar::capture_diff_slices_deadline(Algorithm::Myers, base, new, deadline) {
-        let end = (at.0 + op.old_range().len(), at.1 + op.new_range().len());
-        match hunks.last_mut() {
-            _ if op.tag() == DiffTag::Equal => {}
-            Some(last) if last.base.end == at.0 => {
-                last.base.end = end.0;
-                last.new.end = end.1;
-            }
-            _ => hunks.push(Hunk { side, base: at.0..end.0, new: at.1..end.1 }),
+fn replacements(base: &[&[u8]], new: &[&[u8]], side: Side) -> Vec<Replacement> {
+    let mut replacements = Vec::<Replacement>::new();
+    for op in diff::align(base, new).into_iter().filter(|op| op.tag() != DiffTag::Equal) {
+        let (base, new) = (op.old_range(), op.new_range());
+        match replacements.last_mut() {
+            Some(last) if last.base.end == base.start => (last.base.end, last.new.end) = (base.end, new.end),
+            _ => replacements.push(Replacement { side, base, new }),
         }
-        at = end;
     }
-    hunks
+    replacements
 }
 
 fn merge_lines(base: &[&[u8]], current: &[&[u8]], wanted: &[&[u8]]) -> MergedText {
-    let lines_of = |hunk: &Hunk| &(if hunk.side == Side::Current { current } else { wanted })[hunk.new.clone()];
+    let lines_of = |each: &Replacement| &(if each.side == Side::Current { current } else { wanted })[each.new.clone()];
     // Lines added at one place have no right order, and lines that the neighbour adds too would be doubled.
-    let clash = |first: &Hunk, second: &Hunk| match (first.base.is_empty(), second.base.is_empty()) {
+    let clash = |first: &Replacement, second: &Replacement| match (first.base.is_empty(), second.base.is_empty()) {
         (true, true) => true,
         (true, false) => lines_of(second).starts_with(lines_of(first)),
         (false, true) => lines_of(first).ends_with(lines_of(second)),
         (false, false) => false,
     };
-    let mut all = hunks(base, current, Side::Current);
-    all.extend(hunks(base, wanted, Side::Wanted));
-    all.sort_by_key(|hunk| (hunk.base.start, hunk.base.end));
+    let mut all = replacements(base, current, Side::Current);
+    all.extend(replacements(base, wanted, Side::Wanted));
+    all.sort_by_key(|each| (each.base.start, each.base.end));
 
     let (mut lines, mut conflicts, mut done, mut rest) = (Vec::<&[u8]>::new(), Vec::new(), 0, &all[..]);
     while let Some(first) = rest.first() {
@@ -168,8 +161,8 @@ fn merge_lines(base: &[&[u8]], current: &[&[u8]], wanted: &[&[u8]]) -> MergedTex
         let (group, span) = (&rest[..count], first.base.start..furthest.base.end);
         // What one side has in place of `span`, if it changed any of it.
         let changed = |side: Side| {
-            let first = group.iter().find(|hunk| hunk.side == side)?;
-            let last = group.iter().rfind(|hunk| hunk.side == side)?;
+            let first = group.iter().find(|each| each.side == side)?;
+            let last = group.iter().rfind(|each| each.side == side)?;
             Some(first.new.start - (first.base.start - span.start)..last.new.end + (span.end - last.base.end))
         };
         lines.extend(&base[done..span.start]);

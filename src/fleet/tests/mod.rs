@@ -70,7 +70,7 @@ impl TestReplica {
     }
 
     async fn call_as(&self, caller: Caller, tool: &str, arguments: Value) -> Reply {
-        self.0.call(tool, serde_json::from_value(arguments).unwrap(), caller).await.0
+        self.0.call(tool, serde_json::from_value(arguments).unwrap(), caller).await.0.into_inner()
     }
 
     async fn call(&self, tool: &str, arguments: Value) -> Reply {

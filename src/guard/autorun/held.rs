@@ -112,13 +112,13 @@ fn check_unchanged(roots: &WatchedRoots, diff: &WatchedDiff) -> Result<()> {
 }
 
 impl WatchedDiff {
-    /// The permissions before and after, if they differ.
-    pub fn changed_modes(&self) -> Option<(u32, u32)> {
+    /// The permissions before and after. A link has none.
+    pub fn modes(&self) -> [Option<u32>; 2] {
         let mode = |side: &Option<WatchedFile>| match side.as_ref()?.content {
             Content::File { mode, .. } | Content::Opaque { mode, .. } => Some(mode & 0o7777),
             Content::Link { .. } => None,
         };
-        mode(&self.before).zip(mode(&self.after)).filter(|(old, new)| old != new)
+        [mode(&self.before), mode(&self.after)]
     }
 
     /// What it held before and after, ready to diff. `None` is absence.

@@ -16,8 +16,6 @@ use crate::{error::Failure, text::encoding};
 
 pub const MARKER_START: &str = "[secret:";
 
-/// Before an ellipsis, fewer bytes than this match a value's start by chance.
-const MIN_FRAGMENT_BYTES: usize = 4;
 const MAX_NOTED_MARKERS: usize = 5;
 
 /// A fixed set of secrets. No value holds a line break, so masking keeps the number of lines.
@@ -73,36 +71,6 @@ impl Masker {
     /// How much text on each side of a cut decides whether the cut splits a value.
     pub fn longest_value_bytes(&self) -> usize {
         self.automaton.as_ref().map_or(0, AhoCorasick::max_pattern_len)
-    }
-
-    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.mask_part(text, 0..text.len())
-    }
-
-    /// `whole[part]`, with a marker for each value that lies in it even partly.
-    pub fn mask_part<'a>(&self, whole: &'a str, part: Range<usize>) -> Cow<'a, str> {
-        match self.replace(whole.as_bytes(), part.clone()) {
-            Some(masked) => String::from_utf8_lossy(&masked).into_owned().into(),
-            None => whole[part].into(),
-        }
-    }
-
-    pub fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.replace(bytes, 0..bytes.len()).map_or(bytes.into(), Cow::Owned)
-    }
-
-    /// For our own messages, which shorten what they quote: the start of a value before `…` is masked too.
-    pub fn mask_message(&self, message: &str) -> String {
-        let mut masked = String::with_capacity(message.len());
-        for piece in self.mask(message).split_inclusive('…') {
-            match piece.strip_suffix('…').and_then(|kept| self.begun_at_end(kept.as_bytes())) {
-                Some((start, secret)) if piece.len() - '…'.len_utf8() - start >= MIN_FRAGMENT_BYTES => {
-                    masked.extend([&piece[..start], MARKER_START, &secret.name, "]…"]);
-                }
-                _ => masked.push_str(piece),
-            }
-        }
-        masked
     }
 
     /// The value that a cut of `bytes` at `at` would split.
@@ -179,7 +147,7 @@ impl Masker {
     }
 
     /// `None` if there is nothing to mask.
-    fn replace(&self, bytes: &[u8], part: Range<usize>) -> Option<Vec<u8>> {
+    pub(super) fn replace(&self, bytes: &[u8], part: Range<usize>) -> Option<Vec<u8>> {
         let mut masked = None;
         let mut done = part.start;
         for (range, secret) in self.overlapping(bytes, part.clone()) {
@@ -194,7 +162,7 @@ impl Masker {
     }
 
     /// The earliest position from which the rest of `bytes` is the start, and not the whole, of a value.
-    fn begun_at_end(&self, bytes: &[u8]) -> Option<(usize, &SecretValue)> {
+    pub(super) fn begun_at_end(&self, bytes: &[u8]) -> Option<(usize, &SecretValue)> {
         (bytes.len().saturating_sub(self.longest_value_bytes())..bytes.len()).find_map(|start| {
             let tail = &bytes[start..];
             let next = self.secrets.get(self.secrets.partition_point(|secret| secret.value.as_bytes() <= tail))?;

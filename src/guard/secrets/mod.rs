@@ -2,6 +2,7 @@
 
 mod files;
 mod known;
+mod masked;
 mod masker;
 mod parse;
 mod prefilter;
@@ -10,6 +11,7 @@ mod tracker;
 use std::{path::Path, sync::Arc};
 
 use files::SecretFileRules;
+pub use masked::{Maskable, Masked};
 pub use masker::{MARKER_START, Masker};
 use parking_lot::RwLock;
 pub use tracker::Thoroughness;

@@ -59,7 +59,9 @@ impl AuthError {
             if let Self::MissingScope(scope) = self {
                 add_scope(&mut scopes, scope);
             }
-            parameters.extend((!scopes.is_empty()).then(|| ("scope", scopes.join(" "))));
+            if !scopes.is_empty() {
+                parameters.push(("scope", scopes.join(" ")));
+            }
         }
         if *self != Self::NoToken {
             parameters.extend([("error", error.to_owned()), ("error_description", self.to_string())]);

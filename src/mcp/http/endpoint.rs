@@ -104,7 +104,12 @@ impl<C: ServerRole> McpEndpoint<C> {
         if !events::is_stream(&response) {
             return response;
         }
-        response.map(|body| Body::from_stream(body.into_data_stream().inspect(move |_| _ = &answering)))
+        // The stream owns `answering`, so the request counts as unanswered until its last event has been sent.
+        let hold_until_sent = move |event| {
+            let _held = &answering;
+            event
+        };
+        response.map(|body| Body::from_stream(body.into_data_stream().map(hold_until_sent)))
     }
 
     /// A message on its own can be answered with a challenge, so that the client asks for the scope that it lacks.

@@ -38,8 +38,11 @@ pub fn events_of(response: Response) -> BoxStream<'static, EventBytes> {
     if is_stream(&response) {
         return response.into_body().into_data_stream().boxed();
     }
-    let body = has_messages(&response).then(|| axum::body::to_bytes(response.into_body(), usize::MAX));
-    stream::iter(body).then(async |json| Ok([b"data: ", &*json.await?, b"\n\n"].concat().into())).boxed()
+    if !has_messages(&response) {
+        return stream::empty().boxed();
+    }
+    let json = axum::body::to_bytes(response.into_body(), usize::MAX);
+    stream::once(async { Ok([b"data: ", &*json.await?, b"\n\n"].concat().into()) }).boxed()
 }
 
 pub fn stream_response(events: impl Stream<Item = EventBytes> + Send + 'static) -> Response {

@@ -168,10 +168,11 @@ impl SigningKeys {
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let is_local = origin.as_ref().is_some_and(|origin| origin.is_loopback());
         let config = ureq::Agent::config_builder()
             .tls_config(tls.build())
             .https_only(origin.as_ref().is_some_and(|origin| origin.secure))
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !origin.is_some_and(|origin| origin.is_loopback())))
+            .proxy(if is_local { None } else { ureq::Proxy::try_from_env() })
             .timeout_global(Some(FETCH_TIMEOUT));
         let agent = config.build().new_agent();
         let Discovery { issuer, jwks_uri } = get(&agent, config_url)?;

@@ -86,7 +86,7 @@ impl HttpSessions {
             sessions.insert(id.into(), Arc::new(session));
             let own = || sessions.iter().filter(|(_, session)| session.subject.as_deref() == subject);
             let idlest = own().min_by_key(|(_, session)| *session.last_used.lock()).map(|(id, _)| Arc::clone(id));
-            idlest.filter(|_| own().count() > MAX_SESSIONS_PER_USER)
+            if own().count() > MAX_SESSIONS_PER_USER { idlest } else { None }
         };
         if let Some(id) = crowded_out {
             let _ = self.close_session(&id).await;

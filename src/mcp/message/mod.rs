@@ -33,13 +33,14 @@ pub fn open(bytes: &[u8]) -> Result<Envelope<'_>, Box<Value>> {
         let problem = format!("The message has more than {MAX_MESSAGE_VALUES} JSON values. Send less at once.");
         return refuse(IdFinder::find(bytes), problem);
     }
-    match bytes.starts_with(b"[").then(|| serde_json::from_slice::<Vec<&RawValue>>(bytes)) {
-        Some(Ok(items)) if items.len() > MAX_BATCH_MESSAGES => {
+    if !bytes.starts_with(b"[") {
+        return Ok(Envelope::One(bytes));
+    }
+    match serde_json::from_slice::<Vec<&RawValue>>(bytes) {
+        Ok(items) if items.len() > MAX_BATCH_MESSAGES => {
             refuse(None, format!("The batch has more than {MAX_BATCH_MESSAGES} messages. Send fewer at once."))
         }
-        Some(Ok(items)) if !items.is_empty() => {
-            Ok(Envelope::Batch(items.iter().map(|item| item.get().as_bytes()).collect()))
-        }
+        Ok(items) if !items.is_empty() => Ok(Envelope::Batch(items.iter().map(|item| item.get().as_bytes()).collect())),
         _ => Ok(Envelope::One(bytes)),
     }
 }

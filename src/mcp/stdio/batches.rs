@@ -44,7 +44,7 @@ impl PendingBatches {
     }
 
     /// Notes that `id` was answered, or cancelled. Returns the batch's answer if that completes it.
-    pub fn settle(&mut self, id: &RequestId, answer: Option<&impl Serialize>) -> Option<BatchAnswer> {
+    pub fn stop_awaiting(&mut self, id: &RequestId, answer: Option<&impl Serialize>) -> Option<BatchAnswer> {
         let index = self.0.iter().position(|batch| batch.awaited.contains(id))?;
         self.0[index].awaited.retain(|each| each != id);
         if let Some(answer) = answer {
@@ -54,7 +54,10 @@ impl PendingBatches {
     }
 
     fn close_if_complete(&mut self, index: usize) -> Option<BatchAnswer> {
-        let answers = self.0[index].awaited.is_empty().then(|| self.0.remove(index).answers)?;
-        (!answers.is_empty()).then_some(answers)
+        if !self.0[index].awaited.is_empty() {
+            return None;
+        }
+        let answers = self.0.remove(index).answers;
+        if answers.is_empty() { None } else { Some(answers) }
     }
 }

@@ -170,7 +170,7 @@ impl<C: ServerRole> Transport<RoleServer> for StdioTransport<C> {
         }
         match id.filter(|id| self.batches.awaits(id)) {
             Some(id) => {
-                let answer = self.batches.settle(id, Some(&message));
+                let answer = self.batches.stop_awaiting(id, Some(&message));
                 Either::Left(self.write(answer))
             }
             None => Either::Right(self.write(Some(message))),
@@ -200,7 +200,7 @@ impl<C: ServerRole> Transport<RoleServer> for StdioTransport<C> {
             && let Some(id) = &cancelled.params.request_id
         {
             self.forget(id);
-            let answer = self.batches.settle(id, None::<&Value>);
+            let answer = self.batches.stop_awaiting(id, None::<&Value>);
             self.answer(answer);
         }
         message

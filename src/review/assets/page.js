@@ -49,7 +49,7 @@ async function load() {
     await fillSuccessors(lists.files);
     const refocus = rememberFocus();
     for (const [id, children] of Object.entries(lists)) reconcile(document.getElementById(id), children);
-    settle();
+    refreshMarks();
     refocus();
   }
   seen = answer;
@@ -76,7 +76,7 @@ function rememberFocus() {
   };
 }
 
-function settle() {
+function refreshMarks() {
   for (const file of all(".file:not([data-watched])")) {
     file.dataset.watched = "";
     if (kept.has(file.id)) keep(file, true);
@@ -204,14 +204,14 @@ const actions = {
   async call(button) {
     const body = one(".call-body", button.closest(".call"));
     body.replaceChildren(...(toggle(button) ? [parse((await look(JSON.parse(button.dataset.request))).html)] : []));
-    settle();
+    refreshMarks();
   },
   keep(button, file) {
     const hunk = button.closest(".hunk"), id = hunk ? hunkId(file, hunk) : file.id;
     kept.delete(id) || kept.add(id);
     remember("kept", [...kept]);
     hunk ? markKeptHunks(file) : keep(file, kept.has(id));
-    settle();
+    refreshMarks();
   },
   fold: (_, file) => fold(file, !file.classList.contains("folded")),
   folder(button) { toggle(button); filter(); },

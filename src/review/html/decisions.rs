@@ -4,14 +4,21 @@ use maud::{Markup, html};
 
 use super::{
     files::{self, CardList},
-    widgets::{action_button, id_for},
+    widgets::{action_button, command, id_for},
 };
-use crate::review::{model::Decision, request::Action};
+use crate::{
+    guard::secrets::MARKER_START,
+    review::{model::Decision, request::Action},
+};
 
 const MAX_NAMES: usize = 30;
 
-pub fn list(decisions: &[Decision]) -> Markup {
-    let waits = decisions.iter().any(|each| matches!(each, Decision::Held { .. } | Decision::RefusedHost(_)));
+pub(super) fn list(decisions: &[Decision]) -> Markup {
+    let waits = decisions.iter().any(|each| match each {
+        Decision::Held { .. } => true,
+        Decision::RefusedHost(host) => !holds_secret(host),
+        _ => false,
+    });
     html! {
         @if !decisions.is_empty() { h2 { (if waits { "Needs your decision" } else { "Before you accept" }) } }
         @for decision in decisions { div.decision id=(id_for(decision)) { (row(decision)) } }
@@ -27,23 +34,28 @@ fn row(decision: &Decision) -> Markup {
                 (action_button("primary", &Action::Approve { id: id.clone() }, "Approve", id))
             };
             html! {
-                (line("Held", html! { "This would run by itself. It came from " code { (cause) } span.faint { " · " time datetime=(time) {} } }, buttons))
+                (line("Held", html! { "This would run by itself. It came from " (command(cause)) span.faint { " · " time datetime=(time) {} } }, buttons))
                 @for file in files { (files::card(file, CardList::Held(id))) }
             }
+        }
+        Decision::RefusedHost(host) if holds_secret(host) => {
+            let text = html! { "A command tried to reach " code { (host) } ", whose name holds a secret" };
+            line("Refused", text, html! {})
         }
         Decision::RefusedHost(host) => {
             let button = action_button("", &Action::Allow { host: host.clone() }, "Allow", host);
             line("Refused", html! { "A command tried to reach " code { (host) } }, button)
-        }
-        Decision::RefusedSecretHost(host) => {
-            let text = html! { "A command tried to reach " code { (host) } ", whose name holds a secret" };
-            line("Refused", text, html! {})
         }
         Decision::ContactedHosts(hosts) => line("Contacted", names(hosts), html! {}),
         Decision::RunsByItself(paths) => line("Runs by itself", names(paths), html! {}),
         Decision::GitMoves(moves) => line("Git", names(moves), html! {}),
         Decision::NotCovered(text) => line("No undo", html! { (text) }, html! {}),
     }
+}
+
+/// Even a look-up of such a host would give the secret away, so it cannot be allowed here.
+fn holds_secret(host: &str) -> bool {
+    host.contains(MARKER_START)
 }
 
 fn names(names: &[String]) -> Markup {

@@ -1,4 +1,4 @@
-//! The page's HTML. `maud` escapes every value; only our own style sheet and script go in unescaped.
+//! The page's HTML, from what is masked. `maud` escapes every value; only our own style sheet and script go in unescaped.
 
 mod decisions;
 pub mod diff;
@@ -7,57 +7,53 @@ pub mod shell;
 pub mod timeline;
 mod widgets;
 
-use std::ops::Range;
-
 use files::CardList;
 use maud::{Markup, html};
+pub use widgets::MAX_COMMAND_CHARS;
 use widgets::{action_button, line_counts};
 
 use super::{
-    comparison::LineCounts,
     model::{Offer, Overview, Toast},
     request::Action,
     reviewer::SINCE_LAST_REVIEW,
 };
-use crate::render::units::count;
+use crate::{guard::secrets::Masked, render::units::count};
 
-/// The files in `piece`, and with the first piece all the rest. The script moves each part's children into the
+/// The files of one piece, and with the first piece all the rest. The script moves each part's children into the
 /// element that the part names.
-pub fn overview(overview: &Overview, piece: Range<usize>) -> Markup {
+pub fn overview(overview: &Masked<Overview>) -> Markup {
     let list = if overview.is_read_only { CardList::ReadOnly } else { CardList::Droppable };
     html! {
-        @if piece.start == 0 {
+        @if overview.first_index == 0 {
             div data-into="summary" { (summary(overview)) }
             div data-into="verdict" { (verdict(overview)) }
             div data-into="decisions" { (decisions::list(&overview.decisions)) }
             ol data-into="timeline" { (timeline::entries(overview)) }
         }
-        ul data-into="tree" { (files::tree(overview, piece.clone())) }
+        ul data-into="tree" { (files::tree(overview)) }
         div data-into="files" {
-            @if overview.files.is_empty() { (nothing_to_review(overview)) }
-            @for index in piece {
-                @if index == overview.first_apart {
+            @if overview.first_index == 0 && overview.files.is_empty() { (nothing_to_review(overview)) }
+            @for (index, file) in (overview.first_index..).zip(&overview.files) {
+                @if index == overview.own_files {
                     div #apart.apart {
                         h2 { "Changed beside a job" }
                         p.faint { "These changed between calls while a job ran, so they may be yours. Drop all leaves them alone." }
                     }
                 }
-                (files::card(&overview.files[index], list))
+                (files::card(file, list))
             }
         }
     }
 }
 
 fn summary(overview: &Overview) -> Markup {
-    let own = &overview.files[..overview.first_apart];
-    let sum = |part: fn(LineCounts) -> usize| own.iter().filter_map(|file| file.counts).map(part).sum();
     html! {
         h1 { (overview.project) }
         span.faint {
-            (count(own.len() as u64, "file")) " changed by " (count(overview.changes as u64, "call"))
+            (count(overview.own_files as u64, "file")) " changed by " (count(overview.changes as u64, "call"))
             @if overview.since == SINCE_LAST_REVIEW { " since the last review" } @else { " since " (overview.since) }
         }
-        (line_counts(LineCounts { added: sum(|counts| counts.added), removed: sum(|counts| counts.removed) }))
+        (line_counts(overview.own_counts))
     }
 }
 
@@ -89,7 +85,7 @@ fn nothing_to_review(overview: &Overview) -> Markup {
     }
 }
 
-pub fn toast(toast: &Toast) -> Markup {
+pub fn toast(toast: &Masked<Toast>) -> Markup {
     html! {
         div.failed[toast.is_failure] {
             p { (toast.text) }

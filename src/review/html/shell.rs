@@ -4,9 +4,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-use crate::review::{
-    model::{Offer, Toast},
-    request::Action,
+use crate::{
+    guard::secrets::Masker,
+    review::{
+        model::{Offer, Toast},
+        request::Action,
+    },
 };
 
 const STYLE: &str = include_str!("../assets/page.css");
@@ -101,7 +104,7 @@ pub fn page(host: PageHost) -> String {
                     div #calls role="tabpanel" aria-label="Timeline" hidden { ol #timeline {} }
                 }
                 div #toast role="status" {}
-                template #kept-warning { (super::toast(&kept_warning)) }
+                template #kept-warning { (super::toast(&Masker::default().mask_all(kept_warning))) }
                 dialog #help aria-label="Keys" {
                     dl { @for (keys, meaning) in KEYS { dt { @for key in keys.split(' ') { kbd { (key) } " " } } dd { (meaning) } } }
                     button data-do="close" { "Close" }

@@ -4,17 +4,17 @@ use maud::{Markup, html};
 
 use super::{
     files::{self, CardList},
-    widgets::{action_button, id_for, request_json},
+    widgets::{action_button, command, id_for, request_json},
 };
 use crate::{
+    guard::secrets::Masked,
     review::{
-        model::{FileCard, Overview, TimelineEntry},
+        model::{ChangeDetails, Overview, TimelineEntry},
         request::{Action, ViewRequest},
     },
-    text::escape::OneLine,
 };
 
-pub fn entries(overview: &Overview) -> Markup {
+pub(super) fn entries(overview: &Overview) -> Markup {
     html! {
         @for each in &overview.timeline { (entry(each, overview.is_read_only)) }
         @if overview.timeline.is_empty() { li.nothing { "No call has changed anything yet." } }
@@ -24,14 +24,13 @@ pub fn entries(overview: &Overview) -> Markup {
 
 fn entry(entry: &TimelineEntry, is_read_only: bool) -> Markup {
     let id = &entry.id;
-    let lines: Vec<_> = entry.subject.lines().map(|line| OneLine(line.as_bytes()).to_string()).collect();
     html! {
         li.call.muted[entry.tool.is_none() || entry.state.is_some() || entry.is_reviewed] id=(id_for(entry)) {
             div {
                 button.plain.chevron data-do="call" data-request=(request_json(&ViewRequest::Call { id: id.clone() }))
                     aria-expanded="false" aria-label={ "Diff of " (id) } {}
                 div.grow {
-                    p { @if let Some(tool) = &entry.tool { strong { (tool) } " " code { (lines.join("\n")) } } @else { (entry.subject) } }
+                    p { @if let Some(tool) = &entry.tool { strong { (tool) } " " (command(&entry.subject)) } @else { (entry.subject) } }
                     p.faint { time datetime=(entry.time) {} " · " code { (id) } " · " (entry.summary) }
                 }
                 @if let Some(code) = entry.exit_code { span.badge.bad[code != 0] { "exit " (code) } }
@@ -47,10 +46,11 @@ fn entry(entry: &TimelineEntry, is_read_only: bool) -> Markup {
     }
 }
 
-pub fn call_body(git_moves: &[String], cards: &[FileCard], list: CardList, omitted: usize) -> Markup {
+pub fn call_body(details: &Masked<ChangeDetails>, list: CardList) -> Markup {
+    let omitted = details.omitted_files;
     html! {
-        @for moved in git_moves { p { "Git: " (moved) } }
-        @for card in cards { (files::card(card, list)) }
+        @for moved in &details.git_moves { p { "Git: " (moved) } }
+        @for card in &details.files { (files::card(card, list)) }
         @if omitted > 0 { p.faint { "And " (omitted) " more files, which " code { "agent-workspace-mcp diff ID" } " shows." } }
     }
 }

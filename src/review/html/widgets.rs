@@ -3,7 +3,13 @@
 use maud::{Markup, html};
 use serde::Serialize;
 
-use crate::review::{comparison::LineCounts, request::Action};
+use crate::{
+    render::compared::LineCounts,
+    review::request::Action,
+    text::escape::{Scrutiny, spell_out, truncate_chars},
+};
+
+pub const MAX_COMMAND_CHARS: usize = 600;
 
 /// What the script sends when the button that carries this is pressed.
 pub fn request_json(request: &impl Serialize) -> String {
@@ -30,4 +36,11 @@ pub fn line_counts(LineCounts { added, removed }: LineCounts) -> Markup {
 /// An id for an element that the script leaves in place for as long as `content` stays the same.
 pub fn id_for(content: &impl std::fmt::Debug) -> String {
     format!("e{}", &blake3::hash(format!("{content:?}").as_bytes()).to_hex()[..16])
+}
+
+/// The start of a command, with nothing invisible in it.
+pub fn command(text: &str) -> Markup {
+    let start = truncate_chars(text.trim(), MAX_COMMAND_CHARS);
+    let lines: Vec<_> = start.lines().map(|line| spell_out(line.as_bytes(), Scrutiny::Reading)).collect();
+    html! { code { (lines.join("\n")) } }
 }

@@ -16,8 +16,7 @@ use crate::{
     guard::secrets::{MARKER_START, Masker},
     limits::MAX_RESULT_BYTES,
     text::{
-        abridge::abridged_lines,
-        diff,
+        abridge::{self, AbridgedDiff},
         document::Document,
         edit::{AppliedEdit, Edit, EditError},
         encoding::{self, Charset},
@@ -29,9 +28,6 @@ use crate::{
 };
 
 const MAX_NOTES_PER_FILE: usize = 20;
-
-/// A diff of long lines shrinks a great deal when they are cut, so much more is made than a result can hold.
-const MAX_UNCUT_DIFF_BYTES: usize = 8 << 20;
 
 pub struct NumberedEdit<'a> {
     /// Among all edits of the call, from 1.
@@ -92,7 +88,7 @@ pub fn plan(
     let gate = options.validate.then(|| syntax_gate::check(place, &masker, Some(&before), &after));
     let GateResult { note, source } = gate.transpose()?.unwrap_or_default();
     notes.extend(note);
-    let (diff, has_cut_lines) = shown_diff(place, &masker, &before, &after);
+    let AbridgedDiff { text: diff, has_cut_lines } = shown_diff(place, &masker, &before, &after);
     drop(after);
     let is_changed = *bytes != *current.bytes;
     if !is_changed && !edits.is_empty() {
@@ -249,18 +245,10 @@ fn notes_on(number: usize, applied: &AppliedEdit) -> impl Iterator<Item = String
     [places, indentation, separators].into_iter().flatten()
 }
 
-/// The diff, and whether lines of it are cut.
-fn shown_diff(place: &ResolvedPath, masker: &Masker, before: &str, after: &str) -> (String, bool) {
+fn shown_diff(place: &ResolvedPath, masker: &Masker, before: &str, after: &str) -> AbridgedDiff {
     let name = escape_name(place.to_string());
-    let whole = diff::unified_start(before, after, &format!("a/{name}"), &format!("b/{name}"), MAX_UNCUT_DIFF_BYTES);
-    let (mut shown, mut has_cut_lines) = (String::new(), false);
-    // Masking comes first, so that no cut splits a secret.
-    for line in abridged_lines(&masker.mask(&whole)) {
-        has_cut_lines |= matches!(line, Cow::Owned(_));
-        shown.extend([&line, "\n"]);
-        if shown.len() > MAX_RESULT_BYTES {
-            break;
-        }
-    }
-    (shown, has_cut_lines || whole.len() > MAX_UNCUT_DIFF_BYTES)
+    let (old_label, new_label) = (format!("a/{name}"), format!("b/{name}"));
+    abridge::unified([before, after], [&old_label, &new_label], MAX_RESULT_BYTES, |text, part| {
+        masker.mask_part(text, part)
+    })
 }

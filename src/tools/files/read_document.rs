@@ -46,7 +46,7 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
             let excerpt = excerpt.map_err(|error| failure(&opened, described(view), &error))?;
             let start = PageStart::After(excerpt.skipped);
             // The worker knows no secrets, and has shortened signatures and outputs.
-            let mut page = request.page(&opened.masker.mask_message(&excerpt.text), start, &opened.masker);
+            let mut page = request.page(&opened.masker.mask_all(excerpt.text), start, &opened.masker);
             page.has_more |= excerpt.has_more;
             request.add_notes(call, &page, start, excerpt.total);
             excerpt.notes.into_iter().for_each(|note| call.note(note));

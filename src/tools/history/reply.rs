@@ -14,12 +14,13 @@ pub fn reply_with(call: &Call, outcome: Result<Rendered, HistoryError>) -> Resul
 
 /// Adds the notes to `call`, with any loss of the store, which is worth knowing after a failure too.
 pub fn text_with_notes(call: &Call, outcome: Result<Rendered, HistoryError>) -> Result<String> {
-    let text = outcome.map(|Rendered { text, notes }| {
-        notes.into_iter().for_each(|note| call.note(note));
-        text.plain()
-    });
+    if let Ok(rendered) = &outcome {
+        for note in &rendered.notes {
+            call.note(note);
+        }
+    }
     if let Some(loss) = call.history().take_loss_notice() {
         call.note(notice(&loss));
     }
-    Ok(text?)
+    Ok(outcome?.text.plain())
 }
