@@ -1,4 +1,6 @@
-//! The review page's doors. What it shows is tested in a browser, in `tests/browser`.
+//! The review page's doors. Its script is tested in a browser, in `tests/browser`.
+
+mod actions;
 
 use std::{
     fs,

@@ -4,3 +4,4 @@ mod commands;
 mod files;
 mod resources;
 mod search;
+mod wording;

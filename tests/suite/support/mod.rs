@@ -4,6 +4,7 @@ mod client;
 pub mod engine;
 pub mod memory;
 pub mod processes;
+mod transcript;
 pub mod web;
 
 use std::{
@@ -15,6 +16,7 @@ use std::{
 
 pub use client::{Client, Reply};
 use tempfile::TempDir;
+pub use transcript::Transcript;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_agent-workspace-mcp");
 
