@@ -1,9 +1,9 @@
 //! `call`: runs one tool and prints its text.
 
-use std::{io::Read, process::ExitCode};
+use std::{io::Read, process::ExitCode, sync::Arc};
 
 use crate::{
-    dispatch::{Caller, JsonObject, Reply, ServerRole},
+    dispatch::{Caller, Client, JsonObject, Reply, ServerRole},
     error::{Failure, Result},
     guard::secrets::Masked,
     limits::MAX_MESSAGE_BYTES,
@@ -47,7 +47,9 @@ pub fn call_once(settings: Settings, tool: &str, arguments: JsonObject) -> Resul
     super::logging::mask_with(dispatcher.secrets());
     dispatcher.context.shell.check_protections()?;
     let call = async {
-        let (caller, signalled) = (Caller::default(), mcp::stop_signal()?);
+        // Its calls are one agent's, though each is a process of its own.
+        let client = Some(Arc::new(Client::without_session("call", "")));
+        let (caller, signalled) = (Caller { client, ..Caller::default() }, mcp::stop_signal()?);
         let cancel = caller.cancel.clone();
         tokio::spawn(async move {
             signalled.await;

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::{Failure, Result, os_message},
     guard::secrets::Secrets,
-    history::{DiffReport, History, HistoryUser, PathSelection, RevertOutcome, RevertRequest},
+    history::{Authors, DiffReport, History, HistoryUser, PathSelection, RevertOutcome, RevertRequest},
     render::{
         self, Rendered, Style, StyledText, compared::ComparedFile, diff::DiffOptions, patch::PatchWriter, units::count,
     },
@@ -81,7 +81,10 @@ pub struct RunOptions {
     /// All that calls did from here on: a change, a snapshot, an age (90m, 2h, 3d), or `review`
     #[arg(long, value_name = "START")]
     since: Option<String>,
-    /// Also what changed while a job ran or after a call was interrupted, which may be yours
+    /// Only this agent's changes; `history` lists the ids
+    #[arg(long, value_name = "ID", conflicts_with = "id")]
+    agent: Option<String>,
+    /// Also the changes whose writer is not known, which may be yours
     #[arg(long, requires = "since")]
     include_jobs: bool,
 }
@@ -169,8 +172,7 @@ impl Terminal {
             }
             HistoryCommand::Diff { id, run, stat, .. } => (self.diff(id.as_deref(), run, *stat)?, false),
             HistoryCommand::Undo { id, run, partial, how } => {
-                let request =
-                    RevertRequest { partial: *partial, include_jobs: run.include_jobs, ..request("undo", how) };
+                let request = RevertRequest { partial: *partial, authors: self.authors(run)?, ..request("undo", how) };
                 let report = self.with_progress(|| match &run.since {
                     Some(since) => history.undo_since(since, &request),
                     None => history.undo(id.as_deref(), &request),
@@ -191,12 +193,18 @@ impl Terminal {
         Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
+    fn authors(&self, run: &RunOptions) -> Result<Authors> {
+        let only = run.agent.as_deref().map(|id| self.history.find_agent(id)).transpose()?;
+        Ok(Authors { only, includes_doubtful: run.include_jobs, ..Authors::default() })
+    }
+
     fn diff(&self, id: Option<&str>, run: &RunOptions, stat: bool) -> Result<Rendered> {
-        let (history, selection) = (&self.history, &self.selection);
+        let (history, selection, authors) = (&self.history, &self.selection, self.authors(run)?);
+        let limit = if authors.only.is_some() { usize::MAX } else { 1 };
         let report = self.with_progress(|| match (&run.since, id) {
-            (Some(since), _) => Ok(history.net_diff(since, selection, run.include_jobs)?),
+            (Some(since), _) => Ok(history.net_diff(since, selection, &authors)?),
             (_, Some(id)) => Ok(history.diff(id, selection)?),
-            _ => match history.list(selection, 1)?.changes.first() {
+            _ => match history.list(selection, limit)?.changes.iter().find(|(change, _)| authors.include(change)) {
                 Some((newest, _)) => Ok(history.diff(&newest.id, selection)?),
                 None => Err(Failure::new("No change is recorded.").hint("Name a snapshot to compare with.")),
             },

@@ -18,19 +18,22 @@ pub struct Arguments {
     /// Where to start: a change, a snapshot, an age such as 2h, or the last accept
     #[arg(long, value_name = "X", default_value = SINCE_LAST_REVIEW)]
     since: String,
+    /// Only this agent's changes; `history` lists the ids
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
     /// Only print the address
     #[arg(long)]
     no_open: bool,
 }
 
-pub fn run(mut settings: Settings, Arguments { since, no_open }: Arguments) -> Result<ExitCode> {
+pub fn run(mut settings: Settings, Arguments { since, agent, no_open }: Arguments) -> Result<ExitCode> {
     let workspace = project::open(&mut settings)?;
     let (state, in_container) = (workspace.state().clone(), settings::in_container());
     let is_state_private = shell::state_exposed_in(&settings, &workspace).is_none();
     // A container's port must be known beforehand, to be published, and only its outer address can be.
     let port = if in_container || settings.given("MCP_PORT").is_some() { settings.port } else { 0 };
     let interface = if in_container { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
-    let server = ReviewServer::new(settings, workspace, since)?;
+    let server = ReviewServer::new(settings, workspace, since, agent.as_deref())?;
     super::block_on(async {
         let failed = |error| Failure::io("listen on port", port, &error).hint("Choose another with --port.");
         let socket = TcpListener::bind((interface, port)).await.map_err(failed)?;

@@ -5,7 +5,7 @@ use std::{fmt::Display, sync::Arc};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{AuditEntry, Backlog, Telemetry, on_blocking_thread, threads::ThreadShares};
+use super::{AuditEntry, Backlog, Client, Telemetry, on_blocking_thread, threads::ThreadShares};
 use crate::{
     error::{Failure, Result},
     guard::secrets::{Masker, Secrets, Thoroughness},
@@ -18,6 +18,8 @@ pub struct Caller {
     pub cancel: CancellationToken,
     /// The latest progress message, which the transport sends to a client that asked for progress.
     pub progress: Option<Arc<Mutex<String>>>,
+    /// `None` for a call that the server makes itself.
+    pub client: Option<Arc<Client>>,
     /// Known under OIDC only. Otherwise all callers count as one.
     pub user: Option<User>,
     /// Whether the client shows MCP Apps, and so may call their tools.

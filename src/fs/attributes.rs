@@ -54,6 +54,25 @@ impl Dir {
         }
     }
 
+    /// Opens or makes a private folder. One that root makes goes to the owner of this one, whose server must use it.
+    pub fn own_folder(&self, name: &str) -> io::Result<Self> {
+        if let Ok(folder) = self.open_dir(name) {
+            return Ok(folder);
+        }
+        let folder = self.ensure_dir(name, 0o700)?;
+        self.chown_to_parent_owner(name);
+        Ok(folder)
+    }
+
+    /// As [`Self::own_folder`], for a file that is open for reading and appending.
+    pub fn own_file(&self, name: &str) -> io::Result<(File, Stat)> {
+        let (file, stat) = self.open_or_create(name)?;
+        if stat.size == 0 && stat.uid == 0 {
+            self.chown_to_parent_owner(name);
+        }
+        Ok((file, stat))
+    }
+
     /// The free and the total bytes of the file system, if it tells.
     pub fn space(&self) -> Option<(u64, u64)> {
         let disk = fs::fstatvfs(self).ok().filter(|disk| disk.f_blocks > 0)?;
@@ -116,6 +135,14 @@ impl Dir {
         const KNOWN: [u32; 7] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, OVERLAYFS, 0x2fc1_2fc1, 0xf2f5_2010];
         self.system().is_some_and(|system| KNOWN.contains(&system))
     }
+}
+
+/// Frees the room of `length` bytes from `start`, where the file system can. They then read as zeros.
+pub fn release_bytes(file: &File, start: u64, length: u64) {
+    #[cfg(target_os = "linux")]
+    let _ = fs::fallocate(file, fs::FallocateFlags::PUNCH_HOLE | fs::FallocateFlags::KEEP_SIZE, start, length);
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, start, length);
 }
 
 const ACCESS_LIST: &str = "system.posix_acl_access";

@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeSet,
+    fs::{File, TryLockError},
     io,
     os::fd::OwnedFd,
     thread,
@@ -39,7 +40,7 @@ impl Dir {
     }
 
     /// As [`Self::lock`], but fails with `Interrupted` once `is_cancelled`, and where the file system has no `flock`
-    /// it settles for excluding this process's other threads.
+    /// it excludes only this process's other threads.
     pub fn lock_unless(&self, timeout: Duration, is_cancelled: &dyn Fn() -> bool) -> io::Result<FileLock> {
         FileLock::wait_for(self.reopen()?.into(), timeout, is_cancelled)
     }
@@ -84,6 +85,17 @@ impl FileLock {
                 }
             }
         }
+    }
+}
+
+/// Whether another handle holds the exclusive lock of `file`.
+pub fn is_locked(file: &File) -> bool {
+    match file.try_lock_shared() {
+        Ok(()) => {
+            let _ = file.unlock();
+            false
+        }
+        Err(error) => matches!(error, TryLockError::WouldBlock),
     }
 }
 

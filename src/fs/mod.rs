@@ -8,8 +8,8 @@ mod staged;
 mod stat;
 pub mod work_queue;
 
-pub use attributes::{access_list, set_access_list};
+pub use attributes::{access_list, release_bytes, set_access_list};
 pub use dir::Dir;
-pub use lock::FileLock;
-pub use staged::{StagedFile, is_staged_name};
+pub use lock::{FileLock, is_locked};
+pub use staged::{StagedFile, is_staged_name, staged_name};
 pub use stat::{FileKind, FileTime, Stat, file_time};

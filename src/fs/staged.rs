@@ -13,8 +13,9 @@ use rustix::{
 };
 
 use super::{
+    attributes::set_access_list,
     dir::{Dir, single, to_mode},
-    stat::Stat,
+    stat::{FileTime, Stat},
 };
 
 const PREFIX: &str = ".mcp-tmp-";
@@ -24,9 +25,9 @@ pub fn is_staged_name(name: &OsStr) -> bool {
     name.as_bytes().starts_with(PREFIX.as_bytes())
 }
 
-/// The temporary name of the write that `token` stands for.
-fn staged_name(token: u64) -> String {
-    format!("{PREFIX}{token:016x}")
+/// A new temporary name.
+pub fn staged_name() -> String {
+    format!("{PREFIX}{:016x}", fastrand::u64(..))
 }
 
 /// A temporary file. Write to `file`, sync it, then publish it. Dropping it removes it.
@@ -40,11 +41,7 @@ pub struct StagedFile<'a> {
 impl Dir {
     /// Starts a file in this folder. The umask applies to `mode`.
     pub fn stage(&self, mode: u32) -> io::Result<StagedFile<'_>> {
-        self.stage_as(staged_name(fastrand::u64(..)), mode)
-    }
-
-    /// As [`Self::stage`], under a name that [`is_staged_name`] accepts and that the caller can recognise after a crash.
-    pub fn stage_as(&self, name: String, mode: u32) -> io::Result<StagedFile<'_>> {
+        let name = staged_name();
         Ok(StagedFile { file: self.create_new(&name, mode)?, dir: self, name: Some(name) })
     }
 
@@ -88,6 +85,27 @@ impl StagedFile<'_> {
     pub fn inherit_from_folder(&self, mode: u32) {
         self.dir.chown_to_parent_owner(self.name.as_deref().unwrap_or_default());
         let _ = fs::fchmod(&self.file, to_mode(mode));
+    }
+
+    /// Call it once the file has its mode. Where the file system refuses the list, the group loses its rights.
+    pub fn set_access_list(&self, list: &[u8]) {
+        if let Ok(stat) = Stat::of(&self.file) {
+            let _ = fs::fchmod(&self.file, to_mode(set_access_list(&self.file, list, stat.mode)));
+        }
+    }
+
+    pub fn set_mtime(&self, mtime: FileTime) -> io::Result<()> {
+        self.dir.set_mtime(self.name.as_deref().unwrap_or_default(), Some(mtime))
+    }
+
+    /// As [`Self::replace`], unless what loses the name fails `is_expected`: then that stays, and this gives false.
+    /// Other programs take no lock, so only a swap shows what was really replaced. Without one, nothing is checked.
+    pub fn replace_if(self, name: &OsStr, is_expected: impl FnOnce(&Stat) -> bool) -> io::Result<bool> {
+        match self.exchange(name)? {
+            None => self.replace(name).map(|()| true),
+            Some(displaced) if is_expected(&displaced) => Ok(true),
+            Some(_) => self.exchange(name).map(|_| false),
+        }
     }
 
     /// Renames the file to `name`, replacing what is there.

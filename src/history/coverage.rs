@@ -53,6 +53,10 @@ impl Coverage {
         }
     }
 
+    pub fn skips_path(&self, path: &RelPath, kind: FileKind) -> Option<UntrackedReason> {
+        self.skips(&path.parent()?, path.split().1, kind)
+    }
+
     /// Whether a restore may write `path`. Commands can forge a store that lies in the workspace.
     /// Only its last name may be `.git`, for the file of a submodule or a linked work tree.
     pub fn may_write(&self, path: &RelPath) -> bool {
@@ -68,6 +72,12 @@ fn is_rebuildable(parent: &RelPath, name: &[u8]) -> bool {
         || (name == b"site-packages" && is_site_packages(parent.join(name).as_path()))
 }
 
+/// Whether `folder`, which is or lies in a rebuildable one, is a tool's cache. Nobody edits one by hand, or misses it.
+pub fn is_cache(folder: &RelPath) -> bool {
+    let name = folder.split().1;
+    folder.is_python_cache() || name.starts_with(b".vite") || (name.starts_with(b".") && name.ends_with(b"cache"))
+}
+
 /// Why the folder at `path` is left alone, as far as its `entries` tell.
 pub fn marked(path: &RelPath, entries: &[(OsString, FileKind)], index: &Index) -> Option<UntrackedReason> {
     let holds = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
@@ -78,8 +88,7 @@ pub fn marked(path: &RelPath, entries: &[(OsString, FileKind)], index: &Index) -
     // `python -m venv .` puts an environment among the sources. What history has covered there stays covered, or
     // deleting the last source could not be undone.
     let has_sources = holds(VENV_MARKER)
-        && (index.listing(path).keys().next().is_some()
-            || entries.iter().any(|(name, kind)| is_foreign_to_venv(name, *kind)));
+        && (index.tree(path).nth(1).is_some() || entries.iter().any(|(name, kind)| is_foreign_to_venv(name, *kind)));
     (!path.is_root() && !has_sources && REBUILDABLE_MARKERS.into_iter().any(holds))
         .then_some(UntrackedReason::Rebuildable)
 }

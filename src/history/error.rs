@@ -5,7 +5,7 @@ use std::io;
 use super::model::summary::PathSample;
 use crate::{
     error::{Failure, os_message},
-    tree::RelPath,
+    tree::{PutError, RelPath},
     workspace::RootGone,
 };
 
@@ -29,12 +29,16 @@ pub enum HistoryError {
     Full,
     #[error("no snapshot was made, because the history store has no room for {0}")]
     NoRoomFor(PathSample),
+    #[error("history has no room for a copy of {paths} ({setting}), so nothing was changed")]
+    WouldLose { paths: PathSample, setting: &'static str },
     #[error("MCP_HISTORY_EXCLUDE holds a bad glob: {0}")]
     BadGlob(#[from] ignore::Error),
-    #[error("there is no change {0:?}; it may have been dropped to make room")]
+    #[error("there is no change {0:?}; it may have been evicted to make room")]
     NoSuchChange(String),
     #[error("the id {0} is a snapshot, not a change")]
     NotAChange(String),
+    #[error("no change is by the agent {0:?}")]
+    NoSuchAgent(String),
     #[error("there is no snapshot {0:?}")]
     NoSuchSnapshot(String),
     #[error("no change made by a call is left to undo")]
@@ -66,8 +70,9 @@ impl HistoryError {
             Self::Full | Self::NoRoomFor(_) => {
                 "Delete a snapshot, free disk space, raise MCP_HISTORY_MAX_BYTES or set MCP_HISTORY_EXCLUDE."
             }
+            Self::WouldLose { .. } => "Ask the user to raise that setting, free disk space or set MCP_HISTORY_EXCLUDE.",
             Self::BadGlob(_) => "Mend the setting.",
-            Self::NoSuchChange(_) | Self::NothingToUndo => "List the changes to see their ids.",
+            Self::NoSuchChange(_) | Self::NoSuchAgent(_) | Self::NothingToUndo => "List the changes to see their ids.",
             Self::NotAChange(_) => "Restore it instead.",
             Self::NoSuchSnapshot(_) => "List the snapshots to see their ids.",
             Self::Doubtful(_) => "Read its diff, then pass its id, with paths if only a part should go.",
@@ -87,6 +92,15 @@ impl From<HistoryError> for Failure {
             first.make_ascii_uppercase();
         }
         Self::new(cause).hint(error.hint())
+    }
+}
+
+impl From<HistoryError> for PutError {
+    fn from(error: HistoryError) -> Self {
+        match error {
+            HistoryError::Damaged => Self::Damaged,
+            error => Self::Io(io::Error::other(error.to_string())),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Undo for whatever changes the workspace's files. See `docs/review.md` and `docs/contributing/formats.md`.
 //!
-//! The index is the workspace as last seen, and the store holds a copy of every file in it. A scan before a call
-//! and one after it tell the call's changes from everybody else's. All of it is synchronous, and may block.
+//! The `store` says what was in the folder, and holds the copies; the `working_copy` says what is there now. A `scan`
+//! records the difference, and the writers' logs say whose it is. All of it is synchronous, and may block.
 //! It returns data, which `render` puts into words.
 
 mod coverage;
@@ -10,6 +10,7 @@ mod error;
 pub mod git;
 mod model;
 mod notice;
+mod preserve;
 mod record;
 mod revert;
 mod run;
@@ -22,17 +23,18 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod working_copy;
 
 pub use edits::FileEdit;
 pub use error::HistoryError;
 pub use model::{
-    change::{CallInfo, Change, Origin, Uncertainty, UndoState},
+    change::{Change, Origin, Uncertainty, UndoState},
     moves::Move,
     snapshot::Snapshot,
     summary::{PathSample, Summary, UntrackedPaths, visible_diffs},
 };
 pub use notice::Notice;
-pub use record::{CommandRecording, MAX_WAIT};
+pub use record::{CommandRecording, CommandStage, MAX_WAIT};
 pub use revert::*;
 pub use run::*;
 pub use selection::PathSelection;

@@ -33,6 +33,13 @@ pub enum Notice {
     StillScanning,
     /// The store was busy, so a later scan will record the command's changes.
     RecordedLater,
+    /// The command was kept from destroying these, because there was no room for their copies under this setting.
+    Spared {
+        paths: PathSample,
+        setting: &'static str,
+    },
+    /// It was kept from changing these, because the store was busy.
+    HeldUp(PathSample),
     NotRecorded(Arc<HistoryError>),
     Git(GitNotice),
     StoreInsideWorkspace,

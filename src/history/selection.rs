@@ -60,13 +60,13 @@ impl PathSelection {
         [from, to].into_iter().any(|end| self.holds(end) || self.passes_through(end))
     }
 
-    /// Settles each path on its first reading that `exists`. Fails with one that has none, as it may be misspelt.
-    pub(super) fn settle(&self, exists: impl Fn(&RelPath) -> bool) -> Result<Self, RelPath> {
-        let settle = |readings: &[RelPath; 2]| match readings.iter().find(|path| exists(path)) {
+    /// Takes for each path its first reading that `exists`. Fails with one that has none, as it may be misspelt.
+    pub(super) fn choose_readings(&self, exists: impl Fn(&RelPath) -> bool) -> Result<Self, RelPath> {
+        let choose = |readings: &[RelPath; 2]| match readings.iter().find(|path| exists(path)) {
             Some(path) => Ok([path.clone(), path.clone()]),
             None => Err(readings[0].clone()),
         };
-        self.0.iter().map(settle).collect::<Result<_, _>>().map(Self)
+        self.0.iter().map(choose).collect::<Result<_, _>>().map(Self)
     }
 }
 

@@ -5,32 +5,28 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicBool, Ordering},
     },
     thread,
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     coverage::{self, Coverage},
     error::{HistoryError, Result},
-    model::{change::CallInfo, clock::Clock, policy::HistoryPolicy},
+    model::{clock::Clock, policy::HistoryPolicy},
     notice::Notice,
-    store::{
-        self, Evicted, Store, StoreFiles,
-        jobs::RunningJob,
-        own_folder,
-        owner::WorkspaceInode,
-        running::{self, Announcement, OwnCalls, RunningCall, RunningCalls},
-    },
+    store::{self, RUNNING_FOLDER, Store, StoreFiles, owner::WorkspaceInode},
     walk::watched::FileWatch,
+    working_copy::{Activity, WorkingCopy},
 };
 use crate::{
-    fs::{Dir, FileLock, FileTime, Stat},
+    fs::{Dir, FileLock, FileTime},
     settings::{BadSetting, Settings},
-    workspace::{Workspace, watch::ChangeFeed},
+    workspace::Workspace,
+    writers::{CallInfo, Reader, Writer, Writers},
 };
 
 /// The store's folder in the state folder.
@@ -39,36 +35,34 @@ pub(super) const STORE_FOLDER: &str = "history";
 /// How long a request about history itself waits for the store.
 pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Gives the ids of the jobs that have run at some time since an instant.
-pub type JobsSince = Box<dyn Fn(Instant) -> Vec<String> + Send + Sync>;
-
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum HistoryUser {
     /// Leaves its settings in the store.
-    Server(JobsSince),
+    Server,
     /// Follows the settings in the store, except those that it was given.
     Terminal,
 }
 
 pub struct History {
     pub(super) workspace: Arc<Workspace>,
-    pub(super) settings: Arc<Settings>,
+    settings: Arc<Settings>,
     pub(super) clock: Arc<Clock>,
+    writers: Arc<Writers>,
     role: HistoryUser,
     cached: Mutex<Cached>,
     /// Held through an undo or a restore, so that the next one starts from its result.
     pub(super) reverting: Mutex<()>,
-    pub(super) last_scan: Mutex<Instant>,
-    pub(super) watch: FileWatch,
-    pub(super) git_feed: ChangeFeed,
-    pub(super) git_paths: Mutex<Vec<PathBuf>>,
-    own_calls: OwnCalls,
+    pub(super) copying_ahead: Mutex<()>,
+    /// Whether the last session left files that wait for their copy.
+    has_backlog: AtomicBool,
+    watch: FileWatch,
+    git_paths: Mutex<Vec<PathBuf>>,
     /// The newest call during which history failed, until the store says so.
     unrecorded: Mutex<Option<CallInfo>>,
     has_warned: AtomicBool,
     /// What was found lost, until it has been reported.
     loss: Mutex<Option<Notice>>,
-    /// How many entries have been copied or restored.
-    pub(super) progress: AtomicU64,
+    activity: Activity,
     snapshot_count: Mutex<Option<usize>>,
 }
 
@@ -83,31 +77,12 @@ struct Cached {
     root_generation: usize,
 }
 
-/// The store, while this thread alone, of all processes, has it.
+/// The store and the folder, while this thread alone, of all processes, has them.
 pub(super) struct Session<'a> {
-    pub(super) history: &'a History,
-    pub(super) store: &'a mut Store,
-    pub(super) coverage: &'a Coverage,
-    pub(super) notices: &'a mut Vec<Notice>,
-}
-
-impl<'a> Session<'a> {
-    pub(super) fn root(&self) -> &'a Dir {
-        self.history.workspace.root()
-    }
-
-    /// Until the result is dropped, scans in any process take `cause` to be changing files.
-    pub(super) fn announce(&self, cause: &CallInfo) -> Result<RunningCall> {
-        self.announce_writes(Announcement { cause: cause.clone(), writes: Vec::new() })
-    }
-
-    pub(super) fn announce_writes(&self, announcement: Announcement) -> Result<RunningCall> {
-        self.history.own_calls.announce(&self.store.dir, announcement)
-    }
-
-    pub(super) fn running_calls(&self) -> RunningCalls {
-        RunningCalls::read(&self.store.dir, &self.history.own_calls)
-    }
+    pub store: &'a mut Store,
+    pub copy: WorkingCopy<'a>,
+    pub writers: &'a Arc<Writers>,
+    pub notices: &'a mut Vec<Notice>,
 }
 
 impl History {
@@ -116,10 +91,9 @@ impl History {
         coverage::compile(&settings.history_exclude)
             .map_err(|error| BadSetting::new("MCP_HISTORY_EXCLUDE", error.to_string()))?;
         Ok(Self {
-            watch: FileWatch::new(workspace.watcher().subscribe()),
-            git_feed: workspace.watcher().subscribe(),
+            watch: FileWatch::new(workspace.watcher().subscribe(), workspace.watcher().subscribe()),
             git_paths: Mutex::default(),
-            own_calls: OwnCalls::default(),
+            writers: Writers::new(Arc::clone(workspace.state())),
             unrecorded: Mutex::default(),
             clock: Arc::default(),
             workspace,
@@ -127,16 +101,27 @@ impl History {
             role,
             cached: Mutex::default(),
             reverting: Mutex::default(),
-            last_scan: Mutex::new(Instant::now()),
+            copying_ahead: Mutex::default(),
+            has_backlog: AtomicBool::new(false),
             has_warned: AtomicBool::new(false),
             loss: Mutex::default(),
-            progress: AtomicU64::new(0),
+            activity: Activity::default(),
             snapshot_count: Mutex::default(),
         })
     }
 
     pub fn workspace(&self) -> &Arc<Workspace> {
         &self.workspace
+    }
+
+    /// The registry that this history reads. A server announces its calls there.
+    pub fn writers(&self) -> &Arc<Writers> {
+        &self.writers
+    }
+
+    /// Whether [`Self::copy_ahead`] has something to do, and nobody is doing it.
+    pub fn wants_to_copy_ahead(&self) -> bool {
+        self.has_backlog.load(Ordering::Relaxed) && !self.copying_ahead.is_locked()
     }
 
     /// Every `.git` in the workspace that the last scan knew of. It does not wait for the store.
@@ -167,7 +152,7 @@ impl History {
 
     /// Grows while long work goes on.
     pub fn progress(&self) -> u64 {
-        self.progress.load(Ordering::Relaxed)
+        self.activity.progress.load(Ordering::Relaxed)
     }
 
     /// Runs `work` under the store's lock, and commits what it recorded.
@@ -177,7 +162,7 @@ impl History {
         notices: &mut Vec<Notice>,
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let mut cached = self.cached.try_lock_until(deadline).ok_or(HistoryError::Busy)?;
+        let mut cached = self.wait_for_cache(deadline).ok_or(HistoryError::Busy)?;
         self.workspace.refresh_root()?;
         let dir = self.open_store_folder()?;
         let _lock = lock(&dir, deadline)?;
@@ -186,10 +171,11 @@ impl History {
         let mut is_sound = false;
         let outcome = self.current_coverage(&mut cached, &mut store).and_then(|coverage| {
             self.mark_unrecorded_call(&mut store)?;
-            let outcome = work(&mut Session { history: self, store: &mut store, coverage: &coverage, notices });
+            let copy = self.working_copy(&coverage);
+            let outcome = work(&mut Session { store: &mut store, copy, writers: &self.writers, notices });
             if !matches!(outcome, Err(HistoryError::Io(_))) {
                 store.commit()?;
-                *self.snapshot_count.lock() = Some(store.snapshots.len());
+                self.remember_outline(&store);
                 // The work itself is safe by now, so it does not fail with the tidying.
                 let tidied = store.tidy(coverage.policy.max_bytes);
                 is_sound = tidied.inspect_err(|error| tracing::warn!("cannot tidy the history store: {error}")).is_ok();
@@ -197,8 +183,7 @@ impl History {
             cached.coverage = Some(coverage);
             outcome
         });
-        let evicted = std::mem::take(&mut store.evicted);
-        notices.extend((evicted != Evicted::default()).then_some(Notice::Evicted(evicted)));
+        notices.extend(store.take_evicted().map(Notice::Evicted));
         if is_sound {
             cached.store = Some(store);
         } else {
@@ -207,30 +192,62 @@ impl History {
         outcome
     }
 
+    /// Reads the store as this process last had it, without its lock. `None` unless that is how it still is.
+    pub(super) fn peek<T>(&self, deadline: Instant, look: impl FnOnce(&Store, WorkingCopy) -> T) -> Option<T> {
+        let cached = self.wait_for_cache(deadline)?;
+        let store = cached.store.as_ref().filter(|store| store.is_current())?;
+        Some(look(store, self.working_copy(cached.coverage.as_ref()?)))
+    }
+
+    fn wait_for_cache(&self, deadline: Instant) -> Option<MutexGuard<'_, Cached>> {
+        self.activity.waiting.fetch_add(1, Ordering::Relaxed);
+        let cached = self.cached.try_lock_until(deadline);
+        self.activity.waiting.fetch_sub(1, Ordering::Relaxed);
+        cached
+    }
+
+    fn working_copy<'a>(&'a self, coverage: &'a Coverage) -> WorkingCopy<'a> {
+        let Self { workspace, settings, clock, watch, activity, .. } = self;
+        WorkingCopy { workspace, settings, coverage, clock, watch, activity }
+    }
+
+    /// Keeps what can be asked without waiting for the store.
+    fn remember_outline(&self, store: &Store) {
+        *self.snapshot_count.lock() = Some(store.snapshots.len());
+        *self.git_paths.lock() = store.index.git_paths().map(|path| path.as_path().to_owned()).collect();
+        let has_uncopied_objects = store.git.repositories().any(|(_, repository)| !repository.uncopied.is_empty());
+        self.has_backlog.store(store.index.waiting().for_time > 0 || has_uncopied_objects, Ordering::Relaxed);
+    }
+
     fn open_store_folder(&self) -> io::Result<Dir> {
-        own_folder(&*self.workspace.state().open()?, STORE_FOLDER)
+        self.workspace.state().open()?.own_folder(STORE_FOLDER)
     }
 
     fn current_store(&self, cached: &mut Cached, dir: Dir) -> Result<Store> {
         let generation = self.workspace.root_generation();
         let has_new_root = std::mem::replace(&mut cached.root_generation, generation) != generation;
         if let Some(mut store) = cached.store.take() {
-            if !has_new_root && Stat::of(&store.dir)?.is_same_file(&Stat::of(&dir)?) && store.catch_up()? {
+            if !has_new_root && store.lies_in(&dir)? && store.catch_up()? {
                 return Ok(store);
             }
             cached.files = store.into_files();
         }
-        let store = Store::load(&Arc::new(dir), &self.clock, cached.files.as_mut())?;
+        let dir = Arc::new(dir);
+        let store = Store::load(&dir, &self.clock, cached.files.as_mut())?;
+        if let Ok(interrupted) = dir.open_dir(RUNNING_FOLDER) {
+            self.writers.adopt(&interrupted)?;
+            dir.remove_dir(RUNNING_FOLDER)?;
+        }
         cached.files = None;
-        self.git_feed.invalidate();
-        if cached.identity.replace(store.identity).is_some_and(|known| known != store.identity) {
+        self.watch.git_feed.invalidate();
+        if cached.identity.replace(store.identity()).is_some_and(|known| known != store.identity()) {
             *self.loss.lock() = Some(Notice::StoreLost);
-        } else if store.was_cut {
+        } else if store.was_cut() {
             *self.loss.lock() = Some(Notice::StorePartlyLost);
-        } else if store.was_rescued {
+        } else if store.was_rescued() {
             self.loss.lock().get_or_insert(Notice::StoreRescued);
         }
-        if store.was_rescued || has_new_root {
+        if store.was_rescued() || has_new_root {
             // The server then leaves its mark in the state folder again.
             cached.coverage = None;
         }
@@ -238,8 +255,8 @@ impl History {
     }
 
     fn current_coverage(&self, cached: &mut Cached, store: &mut Store) -> Result<Coverage> {
-        let is_server = matches!(self.role, HistoryUser::Server(_));
-        let policy = HistoryPolicy::new(&self.settings, store.policy.as_ref().filter(|_| !is_server));
+        let is_server = self.role == HistoryUser::Server;
+        let policy = HistoryPolicy::new(&self.settings, if is_server { None } else { store.policy.as_ref() });
         // Once, or two servers that differ would take turns.
         if is_server && (cached.coverage.is_none() || store.policy.is_none()) {
             let _ = WorkspaceInode::record(&self.workspace)
@@ -254,13 +271,13 @@ impl History {
         }
     }
 
-    /// Remembers that `error` kept `cause` out of the history. An undo must then not take an older change for the
-    /// newest, and what a later scan finds is likely to be this call's.
-    pub(super) fn note_unrecorded(&self, cause: &CallInfo, error: &HistoryError) {
-        *self.unrecorded.lock() = Some(cause.clone());
-        if !matches!(error, HistoryError::Newer(_)) {
-            // For other processes, if the disk allows.
-            let _ = self.open_store_folder().map(|dir| running::leave_abandoned(&dir, cause));
+    /// Remembers that a fault kept `writer` out of the history. An undo must then not take an older change for the
+    /// newest, and what a later scan finds is likely to be this call's. So its file stays, unless no scan can come.
+    pub(super) fn note_unrecorded(&self, writer: &Writer, is_over: bool) {
+        *self.unrecorded.lock() = Some(writer.cause.clone());
+        let is_newer = |dir: Dir| matches!(store::check_format(&dir), Err(HistoryError::Newer(_)));
+        if is_over && self.open_store_folder().is_ok_and(is_newer) {
+            writer.finish(Reader::History);
         }
     }
 
@@ -297,20 +314,10 @@ impl History {
         }
     }
 
-    /// Until the result is dropped, scans in any process take the job `id` to be running. It does not wait.
-    pub fn announce_job(&self, id: &str) -> Result<RunningJob> {
-        RunningJob::announce(&self.open_store_folder()?, id)
-    }
-
-    /// The ids of this server's jobs that have run at some time from `moment` on.
-    pub(super) fn own_jobs_since(&self, moment: Instant) -> Vec<String> {
-        let HistoryUser::Server(jobs) = &self.role else { return Vec::new() };
-        jobs(moment)
-    }
-
     pub(super) fn first_change_warning(&self) -> Option<Notice> {
         self.workspace.state().inside_workspace()?;
-        (!self.has_warned.swap(true, Ordering::Relaxed)).then_some(Notice::StoreInsideWorkspace)
+        let has_warned = self.has_warned.swap(true, Ordering::Relaxed);
+        if has_warned { None } else { Some(Notice::StoreInsideWorkspace) }
     }
 }
 
@@ -319,7 +326,7 @@ fn lock(store: &Dir, deadline: Instant) -> Result<FileLock> {
     let locked = store.lock(timeout).or_else(|error| match error.kind() {
         io::ErrorKind::TimedOut => Err(error),
         // NFS locks only what is open for writing.
-        _ => FileLock::take(store::open_own(store, "lock")?.0.into(), timeout),
+        _ => FileLock::take(store.own_file("lock")?.0.into(), timeout),
     });
     locked.map_err(|error| if error.kind() == io::ErrorKind::TimedOut { HistoryError::Busy } else { error.into() })
 }

@@ -3,14 +3,15 @@
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::Path,
-    time::{Instant, SystemTime},
+    time::SystemTime,
 };
 
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    error::Result,
+    error::{HistoryError, Result},
+    git,
     model::{
         change::{Change, UndoState, is_id},
         git::GitChange,
@@ -19,19 +20,21 @@ use super::{
         summary::{Summary, UntrackedPaths},
     },
     notice::Notice,
-    record::SCAN_TIME,
     revert::compare,
     run::{
-        FileDiff, RunInfo,
+        Authors, FileDiff, RunInfo,
         range::{Attribution, ChangeRange, attribution},
         rewind::LoadedRange,
     },
-    scan::{Author, Scan},
+    scan,
     selection::PathSelection,
     session::{History, Session},
     store::unless_damaged,
 };
-use crate::tree::{Diff, Entry, RelPath};
+use crate::{
+    text::escape::truncate_chars,
+    tree::{Diff, Entry, RelPath, UntrackedReason},
+};
 
 pub struct Timeline {
     /// Newest first.
@@ -87,7 +90,7 @@ impl History {
     pub fn list(&self, selection: &PathSelection, limit: usize) -> Result<Timeline> {
         let mut notices = Vec::new();
         let (mut changes, snapshots, reviewed) = self.wait_for_session(&mut notices, |session| {
-            session.scan_to_look()?;
+            scan::to_look(session)?;
             let candidates = if selection.is_everything() { limit.saturating_add(1) } else { usize::MAX };
             let timeline: Vec<_> =
                 session.store.timeline().take(candidates).map(|(it, state)| (it.clone(), state)).collect();
@@ -127,7 +130,7 @@ impl History {
             }
             let change = session.store.change(id)?.clone();
             let (diffs, moves) = (session.store.diffs(&change)?, session.store.moves(&change)?);
-            let git = session.git_moves(std::slice::from_ref(&change))?;
+            let git = git::net_changes(session.store, std::slice::from_ref(&change))?;
             Ok(Some(DiffReport {
                 git,
                 ..DiffReport::of_diffs(DiffSubject::Change(Box::new(change)), &diffs, moves, selection)
@@ -146,12 +149,12 @@ impl History {
     }
 
     /// What calls did from `since` on (a change, a snapshot, an age or `review`), without anybody else's edits.
-    pub fn net_diff(&self, since: &str, selection: &PathSelection, include_jobs: bool) -> Result<DiffReport> {
+    pub fn net_diff(&self, since: &str, selection: &PathSelection, authors: &Authors) -> Result<DiffReport> {
         let mut notices = Vec::new();
         let report = self.wait_for_session(&mut notices, |session| {
-            session.scan_to_look()?;
+            scan::to_look(session)?;
             let (store, everything) = (&mut *session.store, PathSelection::default());
-            let (range, mut info) = ChangeRange::since(store, since, self.now(), include_jobs)?;
+            let (range, mut info) = ChangeRange::since(store, since, self.clock.timestamp(), authors)?;
             let loaded = LoadedRange::read(store, &range, Attribution::Call)?;
             info.is_incomplete |= loaded.is_incomplete;
             let rewind = loaded.rewind(&store.index, &everything);
@@ -160,17 +163,32 @@ impl History {
             let moves = moves.filter(|each| selection.meets(each)).collect();
             let doubtful = LoadedRange::read(store, &range, Attribution::Doubtful)?.rewind(&store.index, &everything);
             let (apart, _) = FileDiff::of_rewind(store, &doubtful, selection)?;
-            let (subject, untracked) = (DiffSubject::Run(info), Summary::of(&diffs).untracked);
-            let git = session.git_moves(&range.with_git(Attribution::Call))?;
+            let mut untracked = Summary::of(&diffs).untracked;
+            let is_named = |folder: &RelPath| diffs.binary_search_by(|diff| diff.path.cmp(folder)).is_ok();
+            for folder in info.rewritten.iter().filter(|folder| selection.holds(folder) && !is_named(folder)) {
+                untracked.add(UntrackedReason::Rebuildable, folder);
+            }
+            let subject = DiffSubject::Run(info);
+            let git = git::net_changes(session.store, &range.with_git(Attribution::Call))?;
             Ok(DiffReport { subject, files, apart, moves, git, untracked, notices: Vec::new() })
         })?;
         Ok(DiffReport { notices, ..report })
     }
 
+    /// The full id of the agent `id`, which may lack its prefix.
+    pub fn find_agent(&self, id: &str) -> Result<String> {
+        self.wait_for_session(&mut Vec::new(), |session| {
+            scan::to_look(session)?;
+            let mut agents = session.store.changes.iter().filter_map(|change| change.origin.agent());
+            let found = agents.find(|agent| is_id(&agent.id, id)).map(|agent| agent.id.clone());
+            found.ok_or_else(|| HistoryError::NoSuchAgent(truncate_chars(id, 40)))
+        })
+    }
+
     /// Marks the changes up to the serial `through`, or all so far, as reviewed. Returns how many of calls that adds.
     pub fn accept(&self, through: Option<u64>) -> Result<usize> {
         self.wait_for_session(&mut Vec::new(), |session| {
-            session.scan_to_look()?;
+            scan::to_look(session)?;
             let store = &mut *session.store;
             let newest = store.next_serial() - 1;
             let (first, last) = (store.marks.reviewed + 1, through.map_or(newest, |through| through.min(newest)));
@@ -186,7 +204,7 @@ impl History {
     pub fn revision(&self) -> Result<u64> {
         self.wait_for_session(&mut Vec::new(), |Session { store, .. }| {
             let (mut hasher, newest) = (DefaultHasher::new(), store.changes.last().map(|it| (&it.id, it.serial)));
-            (store.identity, store.changes.len(), newest, store.marks.reviewed).hash(&mut hasher);
+            (store.identity(), store.changes.len(), newest, store.marks.reviewed).hash(&mut hasher);
             Ok(hasher.finish())
         })
     }
@@ -209,21 +227,6 @@ impl History {
             Ok(changes > 1)
         });
         found.unwrap_or(false)
-    }
-
-    pub(super) fn now(&self) -> Timestamp {
-        Timestamp::try_from(self.clock.now()).unwrap_or_default()
-    }
-}
-
-impl Session<'_> {
-    /// Records what has changed since the last call, without evicting the change that an undo would take.
-    fn scan_to_look(&mut self) -> Result<()> {
-        if self.coverage.policy.automatic {
-            let (keep, deadline) = (self.store.next_to_undo(), Some(Instant::now() + SCAN_TIME));
-            self.scan(&Scan { keep: keep.as_deref(), ..Scan::of_all(Author::Unknown, deadline) })?;
-        }
-        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     error::Result,
+    git,
     model::snapshot::Snapshot,
     notice::Notice,
     session::History,
@@ -17,12 +18,12 @@ impl History {
         let mut notices = Vec::new();
         // Room may have been made on the disk since a file last found none.
         self.wait_for_session(&mut notices, |session| {
-            session.store.freeable = u64::MAX;
+            session.store.expect_room();
             Ok(())
         })?;
         let snapshot = self.after_full_scan(None, cancel, &mut notices, |session| {
             let snapshot = session.store.take_snapshot(truncate_chars(description.trim(), 500))?;
-            let snapshot = Snapshot { git: session.git_snapshot()?, ..snapshot };
+            let snapshot = Snapshot { git: git::snapshot(session.store)?, ..snapshot };
             session.store.put(&snapshot)?;
             session.store.commit_durably()?;
             // The store's own folder may be new too.
@@ -43,7 +44,7 @@ impl History {
         let id = self.wait_for_session(&mut notices, |session| {
             let id = session.store.snapshot(id)?.id.clone();
             session.store.record(JournalRecord::removal(kind::SNAPSHOT, &id))?;
-            session.store.collect(session.coverage.policy.max_bytes, CollectRequest::default())?;
+            session.store.collect(session.copy.coverage.policy.max_bytes, CollectRequest::default())?;
             Ok(id)
         })?;
         Ok((id, notices))

@@ -1,8 +1,14 @@
 //! Answers one client's requests, in any of the five protocol revisions.
 #![expect(deprecated, reason = "the newest revision deprecates logging; the four before it have it")]
 
-use std::{borrow::Cow, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    convert::Infallible,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
+use axum::http::Extensions;
 use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
@@ -23,7 +29,7 @@ use super::{
     prompts, resources,
 };
 use crate::{
-    dispatch::{App, AuditEntry, Backlog, Caller, Dispatcher, Effect, Reply, ServerRole, Tool},
+    dispatch::{App, AuditEntry, Backlog, Caller, Client, Dispatcher, Effect, Reply, ServerRole, Tool, User},
     guard::secrets::Masked,
 };
 
@@ -38,12 +44,28 @@ pub struct Handler<C> {
     /// What `logging/setLevel` asked for. Until then no log goes to the client.
     log_level: Mutex<Option<LoggingLevel>>,
     backlog: Option<Arc<Backlog>>,
+    /// Made at its first call.
+    client: OnceLock<Arc<Client>>,
 }
 
 impl<C: ServerRole> Handler<C> {
     /// `backlog` counts the replies that this client has not read, if the transport can tell.
     pub fn new(dispatcher: Arc<Dispatcher<C>>, backlog: Option<Arc<Backlog>>) -> Self {
-        Self { dispatcher, log_level: Mutex::default(), backlog }
+        Self { dispatcher, log_level: Mutex::default(), backlog, client: OnceLock::new() }
+    }
+
+    /// Over HTTP, a request without a session has a handler of its own.
+    fn client(&self, request: &RequestInfo, http: Option<&Extensions>) -> Arc<Client> {
+        let make = || {
+            let name = request.client_info().map(|info| info.name).unwrap_or_default();
+            match http {
+                Some(http) if request.extensions.get::<SessionEnd>().is_none() => {
+                    Client::without_session(&name, http.get::<User>().map_or("", |user| &user.subject))
+                }
+                _ => Client::new(&name),
+            }
+        };
+        Arc::clone(self.client.get_or_init(|| Arc::new(make())))
     }
 
     /// The MCP App, if there is one and this client can show it.
@@ -185,6 +207,7 @@ impl<C: ServerRole> ServerHandler for Handler<C> {
         let caller = Caller {
             cancel: request.ct.clone(),
             progress: progress.clone(),
+            client: Some(self.client(&request, http)),
             user: http.and_then(|http| http.get()).cloned(),
             // Checked only for the page's tools, since it copies the client's capabilities.
             shows_app: self.dispatcher.app_tool(&params.name).is_some() && self.app(&request).is_some(),

@@ -51,7 +51,9 @@ fn change(change: &Change, state: UndoState, is_accepted: bool, report: Option<&
         "tool": cause.map(|cause| &cause.tool),
         "subject": cause.map(|cause| &cause.subject),
         "exit_code": change.exit_code,
-        "jobs": origin.jobs,
+        "agent": origin.agent().map(|agent| &agent.id),
+        "client": origin.agent().map(|agent| &agent.client),
+        "jobs": origin.as_job.iter().chain(&origin.jobs).collect::<Vec<_>>(),
         "uncertain": origin.uncertainty.map(|uncertainty| match uncertainty {
             Uncertainty::Interrupted => "interrupted",
             Uncertainty::Unscanned => "ran_uncovered",

@@ -2,11 +2,10 @@
 
 use super::{git, units::count};
 use crate::{
-    history::{
-        CallInfo, Change, Evicted, HistoryError, Move, Notice, Origin, PathSample, Summary, Uncertainty, UntrackedPaths,
-    },
+    history::{Change, Evicted, HistoryError, Move, Notice, Origin, PathSample, Summary, Uncertainty, UntrackedPaths},
     text::escape::{OneLine, truncate_chars},
     tree::{DiffKind, UntrackedReason},
+    writers::{Agent, CallInfo},
 };
 
 /// The text of a note, without its square brackets.
@@ -31,6 +30,13 @@ pub fn notice(notice: &Notice) -> String {
                 "{}, so this command's changes will be recorded later, with any others made by then",
                 HistoryError::Busy
             )
+        }
+        Notice::Spared { paths, setting } => format!(
+            "history has no room for a copy of {paths}, so the command was kept from destroying that; \
+             the user can raise {setting}, or set MCP_HISTORY_EXCLUDE"
+        ),
+        Notice::HeldUp(paths) => {
+            format!("{}, so the command was kept from changing {paths}; try again in a moment", HistoryError::Busy)
         }
         Notice::NotRecorded(error) => format!("not recorded, so this call cannot be undone: {error}"),
         Notice::Git(notice) => git::notice(notice),
@@ -81,6 +87,7 @@ pub fn untracked_reason(reason: UntrackedReason) -> &'static str {
         UntrackedReason::TooDeep => "nested too deeply",
         UntrackedReason::Rebuildable => "rebuildable folder",
         UntrackedReason::Excluded => "excluded",
+        UntrackedReason::Overtaken => "somebody else wrote it too while the command ran",
         UntrackedReason::Special => "not a file, folder or link",
     }
 }
@@ -158,11 +165,16 @@ pub fn call(call: &CallInfo, max_chars: usize) -> String {
     format!("{}{colon}{}", OneLine(call.tool.as_bytes()), OneLine(subject.as_bytes()))
 }
 
+/// As `claude-code agent-4f0k2m9`.
+pub fn agent(Agent { id, client }: &Agent) -> String {
+    format!("{} {}", OneLine(client.as_bytes()), OneLine(id.as_bytes()))
+}
+
 /// Who made a change, and who else may have had a part in it. `max_chars` is as in [`call`].
 pub fn origin(origin: &Origin, max_chars: usize) -> String {
     let jobs = OneLine(origin.jobs.join(", ").as_bytes()).to_string();
     let mut text = match &origin.cause {
-        None if jobs.is_empty() => return "made from outside, between calls".into(),
+        None if jobs.is_empty() => return "made from outside".into(),
         None => return format!("made between calls, while {jobs} ran"),
         Some(cause) => call(cause, max_chars),
     };
@@ -172,6 +184,9 @@ pub fn origin(origin: &Origin, max_chars: usize) -> String {
         Some(Uncertainty::Unrecorded) => " (not recorded; may be incomplete, or hold later changes from outside)",
         None => "",
     });
+    if let Some(job) = &origin.as_job {
+        text.push_str(&format!(" (as {})", OneLine(job.as_bytes())));
+    }
     if let [first, rest @ ..] = &origin.alongside[..] {
         let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
         text.push_str(&format!(" (at the same time as {}{more})", call(first, 40)));

@@ -19,7 +19,7 @@ const MAX_LIST_BYTES: usize = 8000;
 
 const CHANGED_SINCE: &str = "it has changed since";
 
-pub fn undo(UndoReport { subject, has_long_command, outcome }: &UndoReport) -> Rendered {
+pub fn undo(UndoReport { subject, outcome }: &UndoReport) -> Rendered {
     let what = match subject {
         UndoSubject::Change { change, .. } => format!("{} ({})", change.id, origin(&change.origin, 200)),
         UndoSubject::Run { info, .. } => format!("what calls did {}", run::extent(info)),
@@ -70,12 +70,6 @@ pub fn undo(UndoReport { subject, has_long_command, outcome }: &UndoReport) -> R
             }
         }
     }
-    let overwrites = visible_diffs(&outcome.done).any(|(kind, _)| kind != DiffKind::Added);
-    if *has_long_command && overwrites {
-        let warning = "What the user saved while a command ran counts as that command's change.";
-        let remedy = outcome.change_id.as_ref().map(|id| format!(" To get such a file back, undo {id} with its path."));
-        text.push_line(Style::Strong, &format!("{warning}{}", remedy.unwrap_or_default()));
-    }
     Rendered { text, notes: notes(&outcome.notices) }
 }
 
@@ -91,7 +85,7 @@ fn refusal(outcome: &RevertOutcome, what: &str) -> StyledText {
 }
 
 pub fn restore(report: &RestoreReport) -> Rendered {
-    let RestoreReport { snapshot, changed_from_outside, may_leave_stale_builds, outcome } = report;
+    let RestoreReport { snapshot, changed_from_outside, outcome } = report;
     let what = snapshots::label(snapshot);
     let title = match (outcome.dry_run, outcome.is_partial()) {
         (true, _) => format!("DRY RUN - restoring {what}"),
@@ -101,16 +95,10 @@ pub fn restore(report: &RestoreReport) -> Rendered {
     let mut text = describe(outcome, &title);
     if !changed_from_outside.is_empty() {
         let verb = if outcome.dry_run { "would revert" } else { "reverted" };
-        text.push_line(Style::Strong, &format!("This {verb} changes made from outside or by jobs, between calls, to:"));
+        text.push_line(Style::Strong, &format!("This {verb} changes made from outside to:"));
         push_paths(&mut text, changed_from_outside);
     }
-    let stale = "restored files get their old times, so newer build output that stays may pass for current: \
-                 touch them, or rebuild from clean";
-    let mut notes = notes(&outcome.notices);
-    if *may_leave_stale_builds {
-        notes.push(stale.to_owned());
-    }
-    Rendered { text, notes }
+    Rendered { text, notes: notes(&outcome.notices) }
 }
 
 fn push_paths(text: &mut StyledText, paths: &[RelPath]) {
@@ -205,6 +193,7 @@ fn explain(reason: &SkipReason) -> (String, String) {
         SkipReason::NoCopyOfPast(reason) => format!("it was not covered: {}", untracked_reason(*reason)),
         SkipReason::Damaged => "its copy in the store is missing or damaged".into(),
         SkipReason::Holds(path) | SkipReason::InTheWay(path) => format!("it still holds {path}"),
+        SkipReason::FolderLocked => "another call holds its folder's lock".into(),
         SkipReason::NoFolder => "its folder is now a file or a link, or is not covered".into(),
         SkipReason::Failed(message) => message.clone(),
     };

@@ -1,12 +1,14 @@
 //! The list of changes: short for a tool, and in columns for a terminal.
 
+use std::collections::HashSet;
+
 use super::{
     git,
-    notices::{change_summary, counts, notes, origin, untracked},
+    notices::{agent, change_summary, counts, notes, origin, untracked},
     snapshots,
     styled::{Rendered, Style, StyledText},
 };
-use crate::history::{Timeline, UndoState, UntrackedPaths};
+use crate::history::{Change, Timeline, UndoState, UntrackedPaths};
 
 fn undo_label(state: UndoState) -> &'static str {
     match state {
@@ -16,13 +18,24 @@ fn undo_label(state: UndoState) -> &'static str {
     }
 }
 
+/// Gives the words that name a change's agent, if `changes` are by more than one.
+fn agent_labels(changes: &[(Change, UndoState)]) -> impl Fn(&Change) -> String + use<> {
+    let agents: HashSet<_> = changes.iter().filter_map(|(change, _)| Some(&change.origin.agent()?.id)).collect();
+    let has_several = agents.len() > 1;
+    move |change| match change.origin.agent() {
+        Some(own) if has_several => format!(" (by {})", agent(own)),
+        _ => String::new(),
+    }
+}
+
 pub fn list(timeline: &Timeline) -> Rendered {
     let mut text = StyledText::default();
+    let agent_label = agent_labels(&timeline.changes);
     for (change, state) in &timeline.changes {
-        let undone = undo_label(*state);
+        let (agent, undone) = (agent_label(change), undo_label(*state));
         text.push_line(
             Style::Plain,
-            &format!("{}  {}  {}{undone}", change.id, change.time, origin(&change.origin, 160)),
+            &format!("{}  {}  {}{agent}{undone}", change.id, change.time, origin(&change.origin, 160)),
         );
         let summary = change_summary(change);
         text.push_line(Style::Plain, &format!("  {}", if summary.is_empty() { "no file changed" } else { &summary }));
@@ -52,13 +65,14 @@ pub fn table(Timeline { changes, has_more, reviewed, snapshots, notices }: &Time
         }
     };
     let mut text = StyledText::default();
+    let agent_label = agent_labels(changes);
     let first_accepted = changes.iter().position(|(change, _)| change.serial <= *reviewed);
     for (at, ((change, state), counts)) in changes.iter().zip(&counts).enumerate() {
         if first_accepted == Some(at) {
             text.push_line(Style::Faint, "Accepted:");
         }
         start_row(&mut text, &change.id, change.time.to_string(), counts, origin(&change.origin, 200));
-        text.push(Style::Faint, undo_label(*state));
+        text.push(Style::Faint, &(agent_label(change) + undo_label(*state)));
         if !change.git_summary.is_empty() {
             text.push_line(Style::Plain, &format!("{:16}{}", "", git::summary(&change.git_summary)));
         }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::{Failure, Result},
-    history::{Notice, PathSelection, RevertOutcome, RevertRequest, SkipReason, visible_diffs},
+    history::{Authors, Notice, PathSelection, RevertOutcome, RevertRequest, SkipReason, visible_diffs},
     render::{
         notices::notice,
         revert::{left_behind, left_out},
@@ -37,7 +37,11 @@ impl Reviewer<'_> {
             return Err(Failure::new("MCP_READ_ONLY is set, so this page only shows."));
         }
         let everything = PathSelection::default();
-        let request = RevertRequest { seen_through: Some(newest), ..RevertRequest::new(TOOL, &everything) };
+        let request = RevertRequest {
+            seen_through: Some(newest),
+            authors: self.authors(),
+            ..RevertRequest::new(TOOL, &everything)
+        };
         let undo_since = |since: &str, success: &str| -> Result<Toast> {
             let report = self.history.undo_since(since, &request)?;
             Ok(reverted(success, &report.outcome, left_out(&report.subject)))
@@ -46,9 +50,13 @@ impl Reviewer<'_> {
         Ok(match action {
             Action::DropHunk { file, hunk, is_confirmed } => self.drop_hunk(file, hunk, *is_confirmed)?,
             Action::DropFile { file, confirmed_at } => self.drop_file(file, *confirmed_at)?,
+            Action::DropAll if self.agent.is_some() => undo_since(self.since, "Dropped this agent's work.")?,
             Action::DropAll => undo_since(self.since, "Dropped the whole run.")?,
             Action::UndoBackTo { id } => undo_since(id, &format!("Undid {id} and all after it."))?,
             Action::Undo { id } => self.undo(id)?,
+            Action::Accept if self.agent.is_some() => {
+                return Err(Failure::new("Accept ends the review of all agents, so show them all first."));
+            }
             Action::Accept => {
                 let accepted = count(self.history.accept(Some(newest))? as u64, "change");
                 done(format!("Accepted {accepted}. The timeline can still undo them."))
@@ -81,14 +89,15 @@ impl Reviewer<'_> {
     /// Asks first if other files would go back with it.
     fn drop_file(&self, key: &str, confirmed_at: Option<u64>) -> Result<Toast> {
         let net = self.net_change()?;
-        let (file, include_jobs) = net.find(key)?;
+        let (file, includes_doubtful) = net.find(key)?;
         // A file that only moved with its folder goes back with that folder.
         let holding = net.report.moves.iter().filter(|moved| file.is_only_moved() && file.path.is_within(&moved.to));
         let top = holding.map(|moved| &moved.to).max().unwrap_or(&file.path);
         let selection = PathSelection::exactly([top.clone()]);
         let seen_through = Some(confirmed_at.unwrap_or(net.run.newest_serial));
         let undo = |dry_run| {
-            let request = RevertRequest { dry_run, include_jobs, seen_through, ..RevertRequest::new(TOOL, &selection) };
+            let authors = Authors { includes_doubtful, ..self.authors() };
+            let request = RevertRequest { dry_run, authors, seen_through, ..RevertRequest::new(TOOL, &selection) };
             self.history.undo_since(self.since, &request).map(|report| report.outcome)
         };
         if confirmed_at.is_none() && !net.report.moves.is_empty() {

@@ -62,6 +62,15 @@ fn answer<T: DeserializeOwned>(
     let mut request: ReviewRequest<T> = serde_json::from_str(&arguments.request).map_err(invalid)?;
     let since = request.since.take().unwrap_or_else(|| SINCE_LAST_REVIEW.to_owned());
     let WorkspaceContext { settings, workspace, history, .. } = &**call.context();
-    let reviewer = Reviewer { settings, workspace, history, secrets: call.secrets(), cache: &CACHE, since: &since };
+    let agent = request.agent.take().filter(|id| !id.is_empty());
+    let reviewer = Reviewer {
+        settings,
+        workspace,
+        history,
+        secrets: call.secrets(),
+        cache: &CACHE,
+        since: &since,
+        agent: agent.as_deref(),
+    };
     Ok(Reply::unbounded(serde_json::to_string(&work(&reviewer, request)?).map_err(Failure::new)?))
 }

@@ -43,15 +43,24 @@ impl Reviewer<'_> {
         // Held throughout, so that requests which come together do the work once.
         let mut cached = self.cache.net_change.lock();
         let revision = self.history.revision()?;
-        if let Some(known) = cached.as_ref().filter(|known| known.revision == revision && known.since == self.since) {
+        if let Some(known) = cached.as_ref().filter(|known| {
+            known.revision == revision && known.since == self.since && known.agent.as_deref() == self.agent
+        }) {
             return Ok(Arc::clone(known));
         }
-        let report = self.history.net_diff(self.since, &PathSelection::default(), false)?;
+        let report = self.history.net_diff(self.since, &PathSelection::default(), &self.authors())?;
         let DiffSubject::Run(run) = &report.subject else { return Err(Failure::new("That is no run.")) };
         let cards = [self.cards(&report.files, "")?, self.cards(&report.apart, "apart")?].concat();
         let counts = cards.iter().map(|card| (card.key.clone(), card.counts)).collect();
         *self.cache.counts.lock() = counts;
-        let net_change = NetChange { since: self.since.to_owned(), revision, run: run.clone(), report, cards };
+        let net_change = NetChange {
+            since: self.since.to_owned(),
+            agent: self.authors().only,
+            revision,
+            run: run.clone(),
+            report,
+            cards,
+        };
         Ok(Arc::clone(cached.insert(Arc::new(net_change))))
     }
 

@@ -37,6 +37,7 @@ pub struct ReviewServer {
     secrets: Arc<Secrets>,
     cache: ReviewCache,
     since: String,
+    agent: Option<String>,
     token: String,
     /// Until the browser that it starts has come.
     launcher: Mutex<Option<Launcher>>,
@@ -49,10 +50,10 @@ struct PageQuery {
 }
 
 impl ReviewServer {
-    /// Fails if `since` names nothing.
-    pub fn new(settings: Settings, workspace: Workspace, since: String) -> Result<Self> {
+    /// Fails if `since` or `agent` names nothing.
+    pub fn new(settings: Settings, workspace: Workspace, since: String, agent: Option<&str>) -> Result<Self> {
         let (settings, workspace) = (Arc::new(settings), Arc::new(workspace));
-        let server = Self {
+        let mut server = Self {
             history: History::new(Arc::clone(&workspace), Arc::clone(&settings), HistoryUser::Terminal)?,
             secrets: Secrets::for_viewer(&workspace, &settings)?,
             cache: ReviewCache::default(),
@@ -61,18 +62,21 @@ impl ReviewServer {
             settings,
             workspace,
             since,
+            agent: None,
         };
+        server.agent = agent.map(|id| server.history.find_agent(id)).transpose()?;
         if server.since != SINCE_LAST_REVIEW {
-            server.reviewer(None).net_change()?;
+            server.reviewer(None, None).net_change()?;
         }
         Ok(server)
     }
 
     /// A page names its own start once it has accepted.
-    fn reviewer<'a>(&'a self, since: Option<&'a str>) -> Reviewer<'a> {
+    fn reviewer<'a>(&'a self, since: Option<&'a str>, agent: Option<&'a str>) -> Reviewer<'a> {
         let Self { settings, workspace, history, secrets, cache, .. } = self;
         let since = since.unwrap_or(&self.since);
-        Reviewer { settings, workspace, history, secrets, cache, since }
+        let agent = agent.or(self.agent.as_deref()).filter(|id| !id.is_empty());
+        Reviewer { settings, workspace, history, secrets, cache, since, agent }
     }
 
     /// The page's address, with the token.
@@ -154,20 +158,21 @@ async fn page(State(server): State<Arc<ReviewServer>>, Query(query): Query<PageQ
 }
 
 async fn look(State(server): State<Arc<ReviewServer>>, Json(request): Json<ReviewRequest<ViewRequest>>) -> Response {
-    answer(server, request.since, move |reviewer| reviewer.look(&request.body)).await
+    answer(server, request.since, request.agent, move |reviewer| reviewer.look(&request.body)).await
 }
 
 async fn act(State(server): State<Arc<ReviewServer>>, Json(request): Json<ReviewRequest<Action>>) -> Response {
-    answer(server, request.since, move |reviewer| Ok(reviewer.act(&request.body, request.newest))).await
+    answer(server, request.since, request.agent, move |reviewer| Ok(reviewer.act(&request.body, request.newest))).await
 }
 
 async fn answer(
     server: Arc<ReviewServer>,
     since: Option<String>,
+    agent: Option<String>,
     work: impl FnOnce(&Reviewer) -> Result<PageAnswer> + Send + 'static,
 ) -> Response {
     let answered = tokio::task::spawn_blocking(move || {
-        let reviewer = server.reviewer(since.as_deref());
+        let reviewer = server.reviewer(since.as_deref(), agent.as_deref());
         work(&reviewer).map_err(|failure| reviewer.masked(failure.to_string()))
     });
     match answered.await {

@@ -1,6 +1,9 @@
 //! The requests that change nothing.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use jiff::Timestamp;
 use maud::Markup;
@@ -74,6 +77,8 @@ impl Reviewer<'_> {
         let mut overview = Overview {
             project: escape_name(self.workspace.root_path().file_name().unwrap_or_default()),
             since: self.since.to_owned(),
+            agents: Vec::new(),
+            agent: self.authors().only,
             changes: net.run.changes,
             own_files,
             own_counts: LineCounts { added: sum(|counts| counts.added), removed: sum(|counts| counts.removed) },
@@ -88,7 +93,12 @@ impl Reviewer<'_> {
         if from == 0 {
             let timeline = self.history.list(&PathSelection::default(), MAX_LISTED_CHANGES)?;
             let entry = |(change, state): &(Change, _)| timeline_entry(change, *state, timeline.reviewed);
-            overview.timeline = timeline.changes.iter().map(entry).collect();
+            let authors = self.authors();
+            overview.timeline =
+                timeline.changes.iter().filter(|(change, _)| authors.include(change)).map(entry).collect();
+            let agents = timeline.changes.iter().filter_map(|(change, _)| change.origin.agent());
+            let agents: BTreeMap<_, _> = agents.map(|agent| (agent.id.clone(), notices::agent(agent))).collect();
+            overview.agents = agents.into_iter().collect();
             overview.has_older_changes = timeline.has_more;
             overview.decisions = self.decisions(&net)?;
         }
@@ -194,6 +204,11 @@ fn timeline_entry(change: &Change, state: UndoState, reviewed: u64) -> TimelineE
         time: Timestamp::from_second(change.time.seconds()).unwrap_or_default(),
         tool: call.map(|call| call.tool.clone()),
         subject: call.map_or_else(|| notices::origin(&change.origin, html::MAX_COMMAND_CHARS), |it| it.subject.clone()),
+        author: match change.origin.agent() {
+            Some(agent) => notices::agent(agent),
+            None if change.origin.is_by_person() => "you".to_owned(),
+            None => "an agent".to_owned(),
+        },
         exit_code: change.exit_code,
         summary: notices::change_summary(change),
         state: match state {

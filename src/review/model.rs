@@ -46,6 +46,8 @@ pub struct TimelineEntry {
     pub tool: Option<String>,
     /// The command or path; or, without a tool, who may have made it.
     pub subject: String,
+    /// Its agent, or the person.
+    pub author: String,
     pub exit_code: Option<i32>,
     pub summary: String,
     /// Such as `undone`.
@@ -58,6 +60,10 @@ pub struct Overview {
     pub project: String,
     /// As the person gave it.
     pub since: String,
+    /// Each id with its label: the agents of the timeline.
+    pub agents: Vec<(String, String)>,
+    /// The id of the one that is shown alone.
+    pub agent: Option<String>,
     pub changes: usize,
     /// The calls' own files come first in the whole list, and then those that changed beside a job.
     pub own_files: usize,
@@ -120,15 +126,17 @@ impl Maskable for Decision {
 
 impl Maskable for TimelineEntry {
     fn mask_with(&mut self, masker: &Masker) {
-        let Self { subject, summary, id: _, time: _, tool: _, exit_code: _, state: _, is_reviewed: _ } = self;
+        let Self { subject, summary, author, id: _, time: _, tool: _, exit_code: _, state: _, is_reviewed: _ } = self;
         subject.mask_with(masker);
         summary.mask_with(masker);
+        author.mask_with(masker);
     }
 }
 
 impl Maskable for Overview {
     fn mask_with(&mut self, masker: &Masker) {
         self.project.mask_with(masker);
+        self.agents.iter_mut().for_each(|(_, label)| label.mask_with(masker));
         self.files.mask_with(masker);
         self.previous_file.mask_with(masker);
         self.decisions.mask_with(masker);

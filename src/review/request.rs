@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 pub struct ReviewRequest<T> {
     /// Where the review starts, as for `diff --since`.
     pub since: Option<String>,
+    /// The id of the one agent whose changes it shows. Empty for all.
+    pub agent: Option<String>,
     /// The newest change that the page has shown. What concerns a whole run is refused once there is a newer one.
     pub newest: Option<u64>,
     #[serde(flatten)]

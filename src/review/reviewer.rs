@@ -11,7 +11,7 @@ use crate::{
         autorun::HeldChanges,
         secrets::{Maskable, Masked, Secrets},
     },
-    history::{DiffReport, FileDiff, History, RunInfo},
+    history::{Authors, DiffReport, FileDiff, History, RunInfo},
     render::compared::LineCounts,
     settings::Settings,
     workspace::Workspace,
@@ -27,6 +27,8 @@ pub struct Reviewer<'a> {
     pub cache: &'a ReviewCache,
     /// Where the review starts, as for `diff --since`.
     pub since: &'a str,
+    /// The id of the one agent whose changes it shows.
+    pub agent: Option<&'a str>,
 }
 
 /// Spares history's lock: a page asks for one file after another, and a running agent changes few at a time.
@@ -40,6 +42,7 @@ pub struct ReviewCache {
 /// The net change at one revision of history.
 pub struct NetChange {
     pub since: String,
+    pub agent: Option<String>,
     pub revision: u64,
     pub run: RunInfo,
     pub report: DiffReport,
@@ -62,6 +65,10 @@ pub fn out_of_date() -> Failure {
 }
 
 impl Reviewer<'_> {
+    pub fn authors(&self) -> Authors {
+        Authors { only: self.agent.map(String::from), ..Authors::default() }
+    }
+
     pub fn held(&self) -> HeldChanges {
         HeldChanges::open(self.workspace, self.settings)
     }

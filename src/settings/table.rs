@@ -111,9 +111,9 @@ settings! {
         history: HistoryMode = "MCP_HISTORY" or "auto";
         /// Globs that history leaves out, separated by `,`
         history_exclude: Vec<String> = "MCP_HISTORY_EXCLUDE" or "";
-        /// The largest file that history copies
+        /// The largest file that history copies ahead of need. A larger one is copied before it is destroyed
         history_max_file_bytes: u64 = "MCP_HISTORY_MAX_FILE_BYTES" or "64MiB";
-        /// The size of the store at which changes are dropped, accepted ones before unreviewed ones
+        /// The size of the store at which changes are evicted, accepted ones before unreviewed ones
         history_max_bytes: u64 = "MCP_HISTORY_MAX_BYTES" or "2GiB";
         /// The room for copies of git's objects. Past it, refs are still covered
         history_max_git_bytes: u64 = "MCP_HISTORY_MAX_GIT_BYTES" or "4GiB";

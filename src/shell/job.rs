@@ -1,7 +1,6 @@
 //! One command, from its start until nothing is left of it. Every command is a `Job`; only some get listed as one.
 
 use std::{
-    any::Any,
     io,
     sync::Arc,
     time::{Duration, Instant},
@@ -42,7 +41,6 @@ pub struct Job {
     pub(super) input: tokio::sync::Mutex<Option<Sender>>,
     pub(super) state: watch::Sender<JobState>,
     pub(super) stop: CancellationToken,
-    pub(super) kept_while_running: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -74,14 +72,6 @@ impl Job {
 
     pub fn is_running(&self) -> bool {
         self.state.borrow().ended.is_none()
-    }
-
-    /// Has `make` called once, if the job is running, and drops its result when nothing is left of the job.
-    pub fn keep_while_running<T: Any + Send>(&self, make: impl FnOnce() -> T) {
-        let mut kept = self.kept_while_running.lock();
-        if self.is_running() && kept.is_none() {
-            *kept = Some(Box::new(make()));
-        }
     }
 
     /// Waits for `condition`, which is looked at again after each piece of output and each change of state.

@@ -1,6 +1,6 @@
 //! The commands that a client can refer to by id.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use super::{error::ShellError, job::Job};
 
@@ -56,11 +56,5 @@ impl JobTable {
             self.0.retain(|(job, _)| !Arc::ptr_eq(job, oldest));
         }
         Ok(())
-    }
-
-    /// The ids of the jobs that were running at any time from `moment` on.
-    pub fn active_since(&self, moment: Instant) -> Vec<String> {
-        let active = self.all().filter(|job| job.state().ended.is_none_or(|ended| ended >= moment));
-        active.map(|job| job.id.clone()).collect()
     }
 }

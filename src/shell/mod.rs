@@ -185,7 +185,6 @@ impl Shell {
             input: input.into(),
             state: Default::default(),
             stop: self.shutting_down.child_token(),
-            kept_while_running: Mutex::default(),
         });
         let given = match std::mem::replace(&mut launch.stdin, Stdin::Open) {
             Stdin::Given(bytes) => Some(bytes),
@@ -226,11 +225,7 @@ impl Shell {
 
     /// The ids of the listed jobs that are running.
     pub fn running_jobs(&self) -> Vec<String> {
-        self.jobs_active_since(Instant::now())
-    }
-
-    pub fn jobs_active_since(&self, moment: Instant) -> Vec<String> {
-        self.jobs.lock().active_since(moment)
+        self.jobs.lock().all().filter(|job| job.is_running()).map(|job| job.id.clone()).collect()
     }
 
     /// Ends every command and supervisor.

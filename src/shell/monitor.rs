@@ -66,7 +66,6 @@ impl JobMonitor {
             state.limits_hit = limits.hit_since(counters);
             state.ended = Some(Instant::now());
         });
-        job.kept_while_running.lock().take();
         // A writer that holds the lock closes it when it sees the end.
         if let Ok(mut input) = job.input.try_lock() {
             *input = None;

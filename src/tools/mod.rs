@@ -3,7 +3,6 @@
 mod commands;
 mod data;
 mod files;
-mod guarding;
 mod history;
 mod prompts;
 mod protections;
@@ -12,6 +11,7 @@ mod registry;
 mod resources;
 mod role;
 mod search;
+mod tracking;
 
 use std::{process::ExitCode, sync::Arc};
 
@@ -20,6 +20,7 @@ pub use protections::probe_protections;
 #[cfg(test)]
 pub use registry::REGISTRY;
 pub use registry::offered;
+use tracking::LingeringCommands;
 
 use crate::dispatch::{self, Dispatcher, Telemetry};
 use crate::{
@@ -41,7 +42,8 @@ pub struct WorkspaceContext {
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
     pub history: History,
-    pub autorun: Arc<Autorun>,
+    pub autorun: Autorun,
+    commands: LingeringCommands,
 }
 
 /// Does a worker's part, if this process was started as one.
@@ -58,11 +60,10 @@ impl WorkspaceContext {
         let telemetry = Telemetry::new(Arc::clone(workspace.state()));
         telemetry.metrics.register_collector(commands::get_sandbox_metrics::Usage);
         let tools = offered(&settings);
-        let jobs = Arc::clone(&shell);
-        let role = HistoryUser::Server(Box::new(move |moment| jobs.jobs_active_since(moment)));
-        let history = History::new(Arc::clone(&workspace), Arc::clone(&settings), role)?;
-        let autorun = Arc::new(Autorun::new(Arc::clone(&workspace), Arc::clone(&settings)));
-        role::dispatcher(Self { settings, workspace, shell, history, autorun }, telemetry, tools)
+        let history = History::new(Arc::clone(&workspace), Arc::clone(&settings), HistoryUser::Server)?;
+        let autorun = Autorun::new(Arc::clone(&workspace), Arc::clone(&settings), Arc::clone(history.writers()));
+        let commands = LingeringCommands::default();
+        role::dispatcher(Self { settings, workspace, shell, history, autorun, commands }, telemetry, tools)
     }
 }
 
@@ -83,7 +84,7 @@ impl Call {
         &self.context().history
     }
 
-    pub fn autorun(&self) -> &Arc<Autorun> {
+    pub fn autorun(&self) -> &Autorun {
         &self.context().autorun
     }
 

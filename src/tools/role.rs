@@ -55,6 +55,7 @@ impl ServerRole for WorkspaceContext {
 
     async fn shut_down(&self) {
         self.shell.shut_down().await;
+        self.commands.conclude_ended();
         self.autorun.shut_down();
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{hash::Hash, path::RelPath};
-use crate::fs::{FileTime, Stat};
+use crate::fs::{FileKind, FileTime, Stat};
 
 /// Why history holds no copy of something.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub enum UntrackedReason {
     Excluded,
     /// A FIFO, socket or device.
     Special,
+    /// A command wrote it, and somebody else wrote it again before history had seen that.
+    Overtaken,
 }
 
 impl UntrackedReason {
@@ -69,6 +71,11 @@ impl Entry {
         matches!(self, Self::Folder { .. })
     }
 
+    /// A rebuildable folder holds the entries that were adopted from it.
+    pub fn may_hold_entries(&self) -> bool {
+        matches!(self, Self::Folder { .. } | Self::Skipped(UntrackedReason::Rebuildable))
+    }
+
     pub fn untracked_reason(&self) -> Option<UntrackedReason> {
         match self {
             Self::File { content, .. } => content.err(),
@@ -90,6 +97,39 @@ impl Entry {
         if let Self::File { mode, .. } | Self::Folder { mode, .. } = self { Some(*mode) } else { None }
     }
 
+    pub fn with_mode(mut self, new: u32) -> Self {
+        if let Self::File { mode, .. } | Self::Folder { mode, .. } = &mut self {
+            *mode = new;
+        }
+        self
+    }
+
+    /// For a file, what stands in for its bytes where they have no copy.
+    pub fn size_and_time(&self) -> Option<(u64, FileTime)> {
+        if let Self::File { size, mtime, .. } = self { Some((*size, *mtime)) } else { None }
+    }
+
+    pub fn set_content(&mut self, new: Result<Hash, UntrackedReason>) {
+        if let Self::File { content, .. } = self {
+            *content = new;
+        }
+    }
+
+    /// Whether `stat` says of a file or link what this does.
+    pub fn is_same_as(&self, stat: &Stat) -> bool {
+        match (self, stat.kind) {
+            (Self::File { mode, mtime, size, .. }, FileKind::File) => {
+                (*mode, *mtime, *size) == (stat.mode, stat.mtime, stat.size)
+            }
+            (Self::Link { mtime, .. }, FileKind::Link) => *mtime == stat.mtime,
+            _ => false,
+        }
+    }
+
+    pub fn is_uncopied_file(&self) -> bool {
+        matches!(self, Self::File { content: Err(_), .. })
+    }
+
     pub fn mtime(&self) -> Option<FileTime> {
         match self {
             Self::File { mtime, .. } | Self::Link { mtime, .. } | Self::Folder { mtime, .. } => Some(*mtime),
@@ -101,7 +141,7 @@ impl Entry {
     pub fn has_same_content(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File { content: Ok(ours), .. }, Self::File { content: Ok(theirs), .. }) => ours == theirs,
-            (Self::File { .. }, Self::File { .. }) => (self.size(), self.mtime()) == (other.size(), other.mtime()),
+            (Self::File { .. }, Self::File { .. }) => self.size_and_time() == other.size_and_time(),
             (Self::Link { target: ours, .. }, Self::Link { target: theirs, .. }) => ours == theirs,
             (Self::Folder { .. }, Self::Folder { .. }) | (Self::Skipped(_), Self::Skipped(_)) => true,
             _ => false,
@@ -140,5 +180,9 @@ impl Diff {
 
     pub fn states(&self) -> impl Iterator<Item = &Entry> {
         self.before.iter().chain(&self.after)
+    }
+
+    pub fn states_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.before.iter_mut().chain(&mut self.after)
     }
 }

@@ -64,9 +64,7 @@ impl RelPath {
 
     /// Opens the folder that holds this path, through no link.
     pub fn open_parent(&self, root: &Dir) -> io::Result<Dir> {
-        let mut names = self.split().0.split(|byte| *byte == b'/').filter(|name| !name.is_empty());
-        let first = names.next().map_or_else(|| root.reopen(), |name| root.open_dir(OsStr::from_bytes(name)))?;
-        names.try_fold(first, |dir, name| dir.open_dir(OsStr::from_bytes(name)))
+        root.open_dir_beneath(Path::new(OsStr::from_bytes(self.split().0)))
     }
 }
 

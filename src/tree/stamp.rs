@@ -29,7 +29,7 @@ impl StatDigest {
     }
 
     /// Leaves the device out, because a container and its host number it differently.
-    pub fn of(stat: &Stat) -> Self {
+    fn of(stat: &Stat) -> Self {
         let Stat { inode, size, mode, mtime, ctime, .. } = *stat;
         let parts = [inode, size, mode.into(), mtime.0 as u64, mtime.1.into(), ctime.0 as u64, ctime.1.into()];
         let mix = |digest: u64, part: u64| (digest ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
@@ -46,6 +46,11 @@ impl FileId {
 
     pub fn of(stat: &Stat) -> Self {
         Self(stat.inode)
+    }
+
+    /// Not for a folder.
+    pub fn inode(self) -> u64 {
+        self.0
     }
 
     /// Where birth times are kept, this tells a folder from a later one with its inode number.

@@ -58,6 +58,8 @@ pub enum LogRecord {
     Left { place: Place, state: Option<Seal> },
     /// A write could not be followed, so the command may have changed anything.
     Gap,
+    /// The guard has put back what the command did here, and has left it so.
+    PutBack { place: Place, state: Option<Seal> },
 }
 
 impl LogRecord {
@@ -67,6 +69,14 @@ impl LogRecord {
         buffer.extend(u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes());
         buffer.extend(body);
         Ok(())
+    }
+
+    /// Takes the first record out of `bytes`, if all of it is there. One that is damaged is a gap.
+    pub fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        *bytes = rest;
+        Some(postcard::from_bytes(body).unwrap_or(Self::Gap))
     }
 }
 

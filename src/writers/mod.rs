@@ -1,3 +1,14 @@
-//! Who writes in the workspace.
+//! Who is writing in the workspace, in any process, and what they have written. History and the guard both read it.
+//!
+//! Whatever no writer claims is the person's.
 
+mod call;
+mod claims;
 pub mod log;
+mod registry;
+mod roll_call;
+
+pub use call::{Agent, CallInfo, Undoes};
+pub use claims::{Claims, Trace};
+pub use registry::{Announcement, Reader, Writer, WriterKind, Writers};
+pub use roll_call::{KnownWriter, RollCall};

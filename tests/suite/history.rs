@@ -1,15 +1,21 @@
 //! Changes, undo and snapshots, as a client sees them.
 
+pub mod authors;
 mod crash;
 mod formats;
 pub mod git;
+mod model;
+mod preserve;
 mod run;
 
 use std::{fs, os::unix::fs::PermissionsExt, os::unix::process::CommandExt, process::Stdio};
 
 use serde_json::json;
 
-use crate::support::{Client, Reply, Scene, eventually};
+use crate::{
+    history::authors::UNLOGGED,
+    support::{Client, Reply, Scene, eventually},
+};
 
 fn undo(client: &mut Client) -> Reply {
     client.call("undo_change", json!({}))
@@ -74,15 +80,15 @@ fn every_file_tool_is_recorded_and_undone() {
 #[test]
 fn a_bare_undo_says_that_a_newer_write_is_out_of_its_reach() {
     let scene = Scene::new();
-    scene.put("node_modules/x.js", "one\n");
-    let mut client = scene.serve();
+    scene.put("data/x.js", "one\n");
+    let mut client = scene.serve_with(&[("MCP_HISTORY_EXCLUDE", "data")]);
     for name in ["a.txt", "b.txt"] {
         client.call("write_file", json!({"filepath": name, "content": "wanted\n"})).ok();
     }
-    client.edit("node_modules/x.js", "one", "two").ok();
-    undo(&mut client).ok().says("removed b.txt").says("A newer call changed node_modules/x.js");
+    client.edit("data/x.js", "one", "two").ok();
+    undo(&mut client).ok().says("removed b.txt").says("A newer call changed data/x.js");
     undo(&mut client).ok().says("removed a.txt").omits("newer");
-    scene.holds("node_modules/x.js", "two\n");
+    scene.holds("data/x.js", "two\n");
 }
 
 #[test]
@@ -105,10 +111,10 @@ fn edits_of_a_long_file_store_little_and_are_undone_in_turn() {
 }
 
 #[test]
-fn changes_between_calls_are_kept_apart_and_labelled() {
+fn without_a_log_changes_between_calls_are_kept_apart_and_labelled() {
     let scene = Scene::new();
     scene.put("a.txt", "v0\n");
-    let mut client = scene.serve();
+    let mut client = scene.serve_with(&[UNLOGGED]);
     let start = snapshot(&mut client);
     client.sh("echo agent > agent.txt").done();
     scene.put("a.txt", "v0\nmine\n");
@@ -116,35 +122,34 @@ fn changes_between_calls_are_kept_apart_and_labelled() {
     let job = client.call("run_bash", json!({"command": "echo j > job.txt; sleep 60", "background": true})).id("job");
     eventually("the job writes", || fs::read(scene.root.join("job.txt")).ok().filter(|bytes| !bytes.is_empty()));
     let listing = client.call("show_changes", json!({})).ok();
-    listing
-        .says(&format!("while {job} ran\n  1 added: job.txt"))
-        .says("from outside, between calls\n  1 modified: a.txt");
+    listing.says(&format!("while {job} ran\n  1 added: job.txt")).says("from outside\n  1 modified: a.txt");
     client.call("undo_change", json!({"change_id": start})).refused().says("is a snapshot, not a change");
     undo(&mut client).ok().says("is newer, but was made while a job ran");
     undo(&mut client).ok();
     scene.holds("a.txt", "v0\nmine\n");
     assert!(scene.has("job.txt") && !scene.has("agent.txt"));
     let restored = client.call("restore_state_snapshot", json!({"snapshot_id": start})).ok();
-    restored.says("between calls, to:\n  a.txt\n  job.txt").says(&format!("may change the files again: {job}]"));
+    restored.says("from outside to:\n  a.txt\n  job.txt").says(&format!("may change the files again: {job}]"));
 }
 
 #[test]
-fn commands_in_two_servers_each_get_their_own_changes_once() {
+fn without_a_log_overlapping_commands_share_one_change() {
     let scene = Scene::new();
     scene.put("edited.txt", "v0\n");
-    let (mut one, mut other) = (scene.serve(), scene.serve());
+    let (mut one, mut other) = (scene.serve_with(&[UNLOGGED]), scene.serve_with(&[UNLOGGED]));
     let first = start_gated(&scene, &mut one, "echo 1 > first.txt", "a");
     other.edit("edited.txt", "v0", "v1").ok().says(": 1 modified: edited.txt]");
     let second = start_gated(&scene, &mut other, "echo 2 > second.txt", "b");
     scene.put("unnamed.txt", "");
     scene.put(".venv/a", "");
-    let first = one.finish(first).says(": 2 added: first.txt, unnamed.txt]").id("change");
+    let first = one.finish(first).says(": 3 added: first.txt, second.txt, unnamed.txt]").id("change");
     scene.put(".venv/b", "");
-    other.finish(second).says(": 1 added: second.txt]");
+    other.finish(second).says(&format!("any change by this one is in {first}]"));
     let listing = one.call("show_changes", json!({})).ok().says("at the same time as").omits("outside");
-    assert_eq!(listing.text.matches("change-").count(), 3);
+    assert_eq!(listing.text.matches("change-").count(), 2);
     other.call("undo_change", json!({"change_id": first})).ok();
-    assert!(!scene.has("first.txt") && scene.has("second.txt"));
+    assert!(!scene.has("first.txt") && !scene.has("second.txt"));
+    scene.holds("edited.txt", "v1\n");
 }
 
 #[test]
@@ -167,12 +172,13 @@ fn an_edit_in_the_middle_of_a_command_is_undone_in_its_turn() {
 fn a_command_that_times_out_is_cancelled_or_outlives_its_server_can_be_undone() {
     let scene = Scene::new();
     ["a", "b", "c"].iter().for_each(|name| drop(scene.put(name, name)));
-    let mut client = scene.serve();
+    let mut client = scene.serve_with(&[UNLOGGED]);
     client.call("run_bash", json!({"command": "rm a; sleep 60", "timeout": 1})).refused().says(": 1 deleted: a]");
     let call = start_gated(&scene, &mut client, "rm b", "cancel");
     client.notify("notifications/cancelled", json!({"requestId": call}));
     eventually("the call ends", || {
-        fs::read_dir(scene.state.join("history/running")).unwrap().next().is_none().then_some(())
+        let mut names = fs::read_dir(scene.state.join("writers")).unwrap().map(|entry| entry.unwrap().path());
+        names.all(|name| name.extension().is_some_and(|it| it == "agent")).then_some(())
     });
     undo(&mut client).ok().says("brought back b");
     start_gated(&scene, &mut client, "rm c", "kill");
@@ -215,7 +221,7 @@ fn what_has_no_copy_is_named_and_never_lost() {
     let start = client.call("create_state_snapshot", json!({})).ok().says("1 file, 3 bytes, without");
     let start = start.says("[not covered: huge (larger than MCP_HISTORY_MAX_FILE_BYTES)]").id("snap");
     client.sh("echo new | tee cache/x env/x app.log").done().omits("change-");
-    client.sh("mv huge small").says("not covered: huge, small");
+    client.sh("mv huge small").says("not covered: huge");
     undo(&mut client).ok().says("Could undo nothing").says("small (not covered, so never overwritten");
     let restored = client.call("restore_state_snapshot", json!({"snapshot_id": start})).ok();
     restored.says("Partly restored").says("huge (it was not covered");
@@ -242,9 +248,7 @@ fn an_ordinary_user_gets_past_narrow_modes_and_is_told_of_unreadable_files() {
     let mut client = Client::connect(server.stderr(Stdio::null()));
     client.sh("mkdir -p d/in; echo a > d/in/a; echo b > b; chmod 555 d/in").done();
     let start = snapshot(&mut client);
-    client
-        .sh("chmod 755 d/in; echo new > d/in/a; echo > d/in/c; chmod 555 d/in; chmod 0 d b")
-        .says("b, d (unreadable)");
+    client.sh("chmod 755 d/in; echo new > d/in/a; echo > d/in/c; chmod 555 d/in; chmod 0 d b").says("d (unreadable)");
     client.call("create_state_snapshot", json!({})).ok().says("[not covered: b, d (unreadable)]");
     client.call("restore_state_snapshot", json!({"snapshot_id": start})).ok().says("Restored");
     scene.holds("d/in/a", "a\n");
@@ -311,7 +315,7 @@ fn a_bad_exclude_glob_stops_the_start() {
 #[test]
 fn a_command_returns_while_the_store_is_held_and_its_change_is_recorded_afterwards() {
     let scene = Scene::new();
-    let mut client = scene.serve();
+    let mut client = scene.serve_with(&[UNLOGGED]);
     snapshot(&mut client);
     let store = fs::File::open(scene.state.join("history")).unwrap();
     store.lock().unwrap();

@@ -12,6 +12,7 @@ use crate::{
     fs::FileTime,
     tree::DiffKind,
     workspace::git::config::{self, ConfigValues},
+    writers::log::{Place, Root},
 };
 
 /// From the workspace's root. With a leading `/`, from the outer repository's git folder.
@@ -27,6 +28,13 @@ impl WatchedPath {
         self.as_path().has_root()
     }
 
+    pub fn place(&self) -> Place {
+        match self.as_path().strip_prefix("/") {
+            Ok(rest) => Place { root: Root::OuterGit, path: rest.into() },
+            Err(_) => Place { root: Root::Workspace, path: self.as_path().into() },
+        }
+    }
+
     /// For people. It gives away no path of the machine.
     pub fn label(&self) -> PathBuf {
         let outer = self.as_path().strip_prefix("/").map(|rest| Path::new("(outer git folder)").join(rest));
@@ -39,6 +47,8 @@ pub enum Content {
     File {
         mode: u32,
         bytes: Vec<u8>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        access_list: Option<Vec<u8>>,
     },
     Link {
         target: OsString,
@@ -95,7 +105,7 @@ impl WatchedFile {
         match (one.filter(runs), other.filter(runs)) {
             (Some(one), Some(other)) if one.keys().is_some() && other.keys().is_some() => one.keys() == other.keys(),
             (Some(one), Some(other)) => match (&one.content, &other.content) {
-                (Content::File { mode, bytes }, Content::File { mode: other_mode, bytes: other_bytes }) => {
+                (Content::File { mode, bytes, .. }, Content::File { mode: other_mode, bytes: other_bytes, .. }) => {
                     bytes == other_bytes && mode & 0o111 == other_mode & 0o111
                 }
                 (one, other) => one == other,
@@ -197,7 +207,7 @@ impl Baseline {
             let came_with_clone = after.is_some_and(|file| {
                 file.is_dormant && file.repository.as_ref().is_some_and(|folder| !self.repositories.contains(folder))
             });
-            let added = after.filter(|_| before.is_none()).map(|file| file.fingerprint(&path));
+            let added = if before.is_none() { after.map(|file| file.fingerprint(&path)) } else { None };
             let came_back = added.filter(|fingerprint| self.departed.contains(fingerprint));
             returned.extend(came_back);
             let is_checked_out = before.xor(after).is_some_and(|file| self.has_original(&path, file, now));

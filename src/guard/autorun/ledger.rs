@@ -1,10 +1,9 @@
-//! The folder `autorun` in the state folder: the baseline, the held changes, and who is running something.
+//! The folder `autorun` in the state folder: the baseline, and the held changes.
 //!
 //! Servers and the terminal share it under its lock. Each file is CBOR, and is replaced whole.
 
 use std::{
     ffi::OsString,
-    fs::{File, TryLockError},
     io::{self, BufReader, BufWriter, Write},
     time::Duration,
 };
@@ -19,6 +18,7 @@ use crate::{
 
 const FOLDER: &str = "autorun";
 const BASELINE: &str = "baseline";
+/// Of the empty file that a server of an earlier release left if it was killed while something ran.
 const RUNNING_PREFIX: &str = "running-";
 pub const HELD_PREFIX: &str = "held-";
 const LEDGER_LOCK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -50,18 +50,9 @@ pub struct Ledger {
     _lock: FileLock,
 }
 
-/// Says that this server runs something. A file that is left behind says that it was killed meanwhile.
-#[derive(Debug)]
-pub struct RunningMark {
-    name: String,
-    _lock: File,
-}
-
 impl Ledger {
     pub fn open(state: &StateDir) -> io::Result<Self> {
-        let state = state.open()?;
-        let make = |_| state.ensure_dir(FOLDER, 0o700).inspect(|_| state.chown_to_parent_owner(FOLDER));
-        let dir = state.open_dir(FOLDER).or_else(make)?;
+        let dir = state.open()?.own_folder(FOLDER)?;
         Ok(Self { _lock: dir.lock(LEDGER_LOCK_TIMEOUT)?, dir })
     }
 
@@ -80,7 +71,9 @@ impl Ledger {
         ciborium::into_writer(value, &mut out).map_err(io::Error::other)?;
         out.flush()?;
         drop(out);
-        durably.then(|| staged.file.sync_data()).transpose()?;
+        if durably {
+            staged.file.sync_data()?;
+        }
         staged.inherit_from_folder(0o600);
         staged.replace(name)?;
         if durably { self.dir.sync() } else { Ok(()) }
@@ -132,29 +125,13 @@ impl Ledger {
         self.dir.remove_file(&change.id)
     }
 
-    pub fn mark_running(&self) -> io::Result<RunningMark> {
-        let name = format!("{RUNNING_PREFIX}{:016x}", fastrand::u64(..));
-        let file = self.dir.create_new(&name, 0o644)?;
-        file.try_lock().map_err(io::Error::from)?;
-        Ok(RunningMark { name, _lock: file })
-    }
-
-    pub fn unmark(&self, mark: RunningMark) {
-        let _ = self.dir.remove_file(mark.name);
-    }
-
-    /// Whether some server runs something, or was killed while it did.
-    pub fn has_marks(&self) -> bool {
+    pub fn has_old_marks(&self) -> bool {
         !self.names(RUNNING_PREFIX).is_empty()
     }
 
-    /// For when what the killed servers' commands did has been dealt with.
-    pub fn remove_abandoned_marks(&self) {
+    pub fn remove_old_marks(&self) {
         for name in self.names(RUNNING_PREFIX) {
-            let opened = self.dir.open_file(&name);
-            if !opened.is_ok_and(|(file, _)| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))) {
-                let _ = self.dir.remove_file(name);
-            }
+            let _ = self.dir.remove_file(name);
         }
     }
 }

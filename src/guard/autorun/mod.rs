@@ -1,7 +1,7 @@
 //! Files that run by themselves: reporting and holding changes to them. `docs/safety.md` gives the behaviour.
 //!
 //! It goes by what is on the disk, never by what a call asked for. The baseline is those files as the person left
-//! them. It is taken afresh whenever something starts while nothing else runs, and compared whenever something ends.
+//! them. It is compared before and after every write: what a writer claims is held or reported, and the rest is theirs.
 
 mod entry;
 mod held;
@@ -12,10 +12,11 @@ mod put_back;
 mod repositories;
 mod roots;
 mod survey;
+mod suspects;
 mod watch;
 
 pub use entry::{AutorunChange, AutorunNotice, WatchedDiff};
 pub use held::HeldChanges;
 pub use ledger::HeldChange;
 pub use paths::AutorunPaths;
-pub use watch::{ActiveWriter, Autorun};
+pub use watch::Autorun;

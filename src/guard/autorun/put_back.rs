@@ -1,17 +1,20 @@
 //! Giving a watched file another state: putting a change back, and releasing it again.
 
 use std::{
-    ffi::{OsStr, OsString},
+    ffi::OsString,
+    fs::File,
     io::{self, Write},
+    os::unix::ffi::OsStrExt,
     path::Path,
 };
 
 use super::{
-    entry::{Content, WatchedDiff, WatchedPath},
+    entry::{Content, WatchedDiff, WatchedFile, WatchedPath},
     roots::WatchedRoots,
 };
 use crate::{
-    fs::{Dir, FileKind, Stat},
+    fs::{Dir, FileKind},
+    tree::{Attributes, Expected, RelPath, Tree, Wanted, stat_at},
     workspace::git::{
         GitLock, LockOwner,
         config::{self, ConfigValues},
@@ -24,24 +27,23 @@ pub struct HeldFileWriter<'a> {
     pub id: &'a str,
 }
 
+fn content_of(file: &Option<WatchedFile>) -> Option<&Content> {
+    file.as_ref().map(|file| &file.content)
+}
+
 impl HeldFileWriter<'_> {
     /// Makes the path as it was before `diff`. What it holds now is set aside unless it `has_copy`.
     pub fn put_back(&self, diff: &WatchedDiff, has_copy: bool) -> io::Result<()> {
-        let is_opaque = matches!(diff.after.as_ref().map(|file| &file.content), Some(Content::Opaque { .. }));
-        if let Some((before, after)) = diff.keys()
-            && self.set_keys(&diff.path, after, before)?
+        let ((top, path), after) = (self.roots.locate(&diff.path)?, content_of(&diff.after));
+        if let Some((before_keys, after_keys)) = diff.keys()
+            && self.set_keys(&diff.path, after_keys, before_keys)?
         {
-            if let Some(Content::File { mode, bytes }) = diff.after.as_ref().map(|file| &file.content)
-                && !has_copy
-            {
-                self.in_parent(&diff.path, |dir, name| write_file(dir, &self.aside_name(name), *mode, bytes))?;
-            }
-            return Ok(());
+            return if has_copy { Ok(()) } else { self.put(top, &self.aside(&path), after) };
         }
-        if diff.after.is_some() && (is_opaque || !has_copy) {
-            self.in_parent(&diff.path, |dir, name| dir.rename(name, dir, self.aside_name(name)))?;
+        if after.is_some_and(|after| matches!(after, Content::Opaque { .. }) || !has_copy) {
+            self.set_aside(top, &path)?;
         }
-        self.put(&diff.path, diff.before.as_ref().map(|file| &file.content))
+        self.put(top, &path, content_of(&diff.before))
     }
 
     /// Makes the path as `diff` left it.
@@ -51,89 +53,91 @@ impl HeldFileWriter<'_> {
         {
             return Ok(());
         }
-        match diff.after.as_ref().map(|file| &file.content) {
-            Some(Content::Opaque { .. }) => self.in_parent(&diff.path, |dir, name| {
-                let _ = dir.remove_dir(name);
-                dir.rename(self.aside_name(name), dir, name)
-            }),
-            content => self.put(&diff.path, content),
+        let (top, path) = self.roots.locate(&diff.path)?;
+        match content_of(&diff.after) {
+            Some(Content::Opaque { .. }) => replace(top, &self.aside(&path), &path),
+            content => self.put(top, &path, content),
         }
     }
 
     /// Lets the owner read what a command has closed. False if that is not what is wrong with it.
     pub fn reopen(&self, diff: &WatchedDiff) -> bool {
-        let Ok(Some(stat)) = self.roots.stat(&diff.path) else { return false };
+        let (Ok(Some(stat)), Ok((top, path))) = (self.roots.stat(&diff.path), self.roots.locate(&diff.path)) else {
+            return false;
+        };
         let needed = if stat.kind == FileKind::Dir { 0o500 } else { 0o400 };
-        matches!(diff.after.as_ref().map(|file| &file.content), Some(Content::Opaque { .. }))
-            && stat.mode & needed != needed
-            && self.roots.open_parent(&diff.path).and_then(|(dir, name)| dir.set_mode(name, stat.mode | needed)).is_ok()
+        if !matches!(content_of(&diff.after), Some(Content::Opaque { .. })) || stat.mode & needed == needed {
+            return false;
+        }
+        let readable = Wanted::Attributes(Attributes::of_mode(stat.mode | needed));
+        Tree::new(top).put(&path, Expected::Anything, readable).is_ok()
     }
 
-    fn aside_name(&self, name: &OsStr) -> OsString {
-        [name, ".".as_ref(), self.id.as_ref()].into_iter().collect()
+    fn aside(&self, path: &RelPath) -> RelPath {
+        let name: OsString = [path.name(), ".".as_ref(), self.id.as_ref()].into_iter().collect();
+        path.parent().unwrap_or_default().join(name.as_bytes())
+    }
+
+    fn set_aside(&self, top: &Dir, path: &RelPath) -> io::Result<()> {
+        replace(top, path, &self.aside(path))
     }
 
     /// Takes the keys that differ between `from` and `to` to the latter, and keeps all others. False if it cannot.
-    fn set_keys(&self, path: &WatchedPath, from: &ConfigValues, to: &ConfigValues) -> io::Result<bool> {
-        self.in_parent(path, |dir, name| {
-            // A lock that stays is no reason to leave a program in place.
-            let _lock = GitLock::take(dir, Path::new(name), LockOwner::Autorun);
-            let present = dir.stat(name)?.and_then(|stat| self.roots.read(path, &stat));
-            let Some(Content::File { mode, bytes }) = present else { return Ok(false) };
-            let keys: Vec<_> = config::differing_keys(from, to).collect();
-            let Some(edited) = config::with_keys_from(&bytes, &keys, to) else { return Ok(false) };
-            write_file(dir, name, mode, &edited).map(|()| true)
-        })
+    fn set_keys(&self, watched: &WatchedPath, from: &ConfigValues, to: &ConfigValues) -> io::Result<bool> {
+        let (top, path) = self.roots.locate(watched)?;
+        let Ok(dir) = path.open_parent(top) else { return Ok(false) };
+        // A lock that stays is no reason to leave a program in place.
+        let _lock = GitLock::take(&dir, Path::new(path.name()), LockOwner::Autorun);
+        let present = dir.stat(path.name())?.and_then(|stat| self.roots.read(watched, &stat));
+        let Some(Content::File { mode, bytes, access_list }) = present else { return Ok(false) };
+        let keys: Vec<_> = config::differing_keys(from, to).collect();
+        let Some(bytes) = config::with_keys_from(&bytes, &keys, to) else { return Ok(false) };
+        self.put(top, &path, Some(&Content::File { mode, bytes, access_list })).map(|()| true)
     }
 
-    fn put(&self, path: &WatchedPath, content: Option<&Content>) -> io::Result<()> {
-        if content.is_none() && self.roots.stat(path)?.is_none_or(|stat| stat.kind == FileKind::Dir) {
+    /// It prevails over whatever is there, since a writer may be racing it.
+    fn put(&self, top: &Dir, path: &RelPath, content: Option<&Content>) -> io::Result<()> {
+        let is_folder = stat_at(top, path)?.map(|stat| stat.kind == FileKind::Dir);
+        if content.is_none() && is_folder != Some(false) {
             return Ok(());
         }
-        self.in_parent(path, |dir, name| {
-            let is_folder = dir.stat(name)?.map(|stat| stat.kind == FileKind::Dir);
-            match (is_folder, content) {
-                (Some(true), _) => dir.remove_dir(name).or_else(|_| dir.rename(name, dir, self.aside_name(name)))?,
-                (None, _) | (_, Some(Content::File { .. })) => {}
-                (Some(false), _) => dir.remove_file(name)?,
+        self.clear_the_way(top, path)?;
+        let mut tree = Tree::new(top);
+        tree.make_parents(path)?;
+        if is_folder == Some(true) && tree.put(path, Expected::Anything, Wanted::Nothing).is_err() {
+            self.set_aside(top, path)?;
+        }
+        match content {
+            Some(Content::File { mode, bytes, access_list }) => {
+                let attributes = Attributes { mode: mode & 0o777, access_list: access_list.as_deref(), mtime: None };
+                let mut fill = |file: &mut File| Ok(file.write_all(bytes)?);
+                tree.put(path, Expected::Anything, Wanted::File(attributes, &mut fill))?
             }
-            match content {
-                Some(Content::File { mode, bytes }) => write_file(dir, name, *mode, bytes),
-                Some(Content::Link { target }) => {
-                    dir.symlink(Path::new(target), name).inspect(|()| dir.chown_to_parent_owner(name))
-                }
-                Some(Content::Opaque { .. }) | None => Ok(()),
+            Some(Content::Link { target }) => {
+                tree.put(path, Expected::Anything, Wanted::Link(target.as_bytes(), None))?
             }
-        })
+            Some(Content::Opaque { .. }) | None => tree.put(path, Expected::Anything, Wanted::Nothing)?,
+        };
+        Ok(())
     }
 
-    /// Runs `work` in the folder that holds `path`, which is made if it is missing and writable if it is not.
-    fn in_parent<T>(&self, path: &WatchedPath, work: impl FnOnce(&Dir, &OsStr) -> io::Result<T>) -> io::Result<T> {
-        let (dir, name) = self.roots.open_parent_with(path, |dir, name| {
-            dir.open_dir(name).or_else(|_| {
-                while_writable(dir, || {
-                    if dir.stat(name)?.is_some_and(|stat| stat.kind != FileKind::Dir) {
-                        dir.rename(name, dir, self.aside_name(name))?;
-                    }
-                    dir.ensure_dir(name, 0o777).inspect(|_| dir.chown_to_parent_owner(name))
-                })
-            })
-        })?;
-        while_writable(&dir, || work(&dir, name))
+    /// Sets aside a file or link that stands where a folder above `path` should.
+    fn clear_the_way(&self, top: &Dir, path: &RelPath) -> io::Result<()> {
+        for folder in path.ancestors() {
+            match stat_at(top, &folder)? {
+                Some(stat) if stat.kind == FileKind::Dir => break,
+                Some(_) => return self.set_aside(top, &folder),
+                None => {}
+            }
+        }
+        Ok(())
     }
 }
 
-fn while_writable<T>(dir: &Dir, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    let narrow = Some(Stat::of(dir)?.mode).filter(|mode| mode & 0o200 == 0 && dir.set_mode(".", mode | 0o200).is_ok());
-    let outcome = work();
-    narrow.map(|mode| dir.set_mode(".", mode)).transpose()?;
-    outcome
-}
-
-/// A new file takes the name, so that a writer which holds the old one open, or a hard link to it, has no more say.
-fn write_file(dir: &Dir, name: &OsStr, mode: u32, bytes: &[u8]) -> io::Result<()> {
-    let mut staged = dir.stage(0o600)?;
-    staged.file.write_all(bytes)?;
-    staged.inherit_from_folder(mode & 0o777);
-    staged.replace(name)
+/// Renames `from` over the file or empty folder at `to`.
+fn replace(top: &Dir, from: &RelPath, to: &RelPath) -> io::Result<()> {
+    let mut tree = Tree::new(top);
+    stat_at(top, from)?.ok_or(io::ErrorKind::NotFound)?;
+    tree.put(to, Expected::Anything, Wanted::Nothing)?;
+    tree.rename(from, to)
 }

@@ -18,7 +18,7 @@ use crate::{
 const MAX_SEARCH_DEPTH: usize = 128;
 
 /// A folder that changed this recently may change again without a new time, so it is listed again.
-const SETTLE_TIME: Duration = Duration::from_secs(2);
+const RACY_TIME: Duration = Duration::from_secs(2);
 
 /// Paths from the workspace's root.
 #[derive(Debug, Clone, Default)]
@@ -56,10 +56,11 @@ impl RepositorySearch {
             Changes::Unknown => self.root.note_change(Path::new("")),
         }
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let settled = workspace.root().has_reliable_folder_times().then(|| now.saturating_sub(SETTLE_TIME).as_secs());
+        let trusted_before =
+            workspace.root().has_reliable_folder_times().then(|| now.saturating_sub(RACY_TIME).as_secs());
         let mut found = Repositories::default();
         if !self.root.is_quiet {
-            FolderUpdate { workspace, settled }.visit(workspace.root(), Path::new(""), &mut self.root, 0);
+            FolderUpdate { workspace, trusted_before }.visit(workspace.root(), Path::new(""), &mut self.root, 0);
         }
         self.root.collect(Path::new(""), &mut found);
         found
@@ -104,7 +105,7 @@ impl KnownFolder {
 struct FolderUpdate<'a> {
     workspace: &'a Workspace,
     /// The second before which a folder's time can be trusted, if it can at all.
-    settled: Option<u64>,
+    trusted_before: Option<u64>,
 }
 
 impl FolderUpdate<'_> {
@@ -118,7 +119,8 @@ impl FolderUpdate<'_> {
         let dir = (!is_listed || !known.subfolders.is_empty()).then(|| parent.open_dir(name).ok()).flatten();
         if let Some(entries) = dir.as_ref().filter(|_| !is_listed).and_then(|dir| dir.entries().ok()) {
             known.set_entries(entries);
-            known.stat = Some(stat).filter(|_| self.settled.is_some_and(|settled| stat.ctime.0 < settled as i64));
+            known.stat = Some(stat)
+                .filter(|_| self.trusted_before.is_some_and(|trusted_before| stat.ctime.0 < trusted_before as i64));
             is_listed = true;
         }
         let is_entered = depth < MAX_SEARCH_DEPTH && self.workspace.state().inside_workspace() != Some(path);

@@ -1,15 +1,18 @@
 //! The two places that are watched, the workspace and the outer git folder, opened by handle.
 
 use std::{
-    ffi::OsStr,
-    io::{self, Read},
+    ffi::{OsStr, OsString},
+    io,
+    os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
 };
 
 use super::entry::{Content, WatchedPath};
 use crate::{
-    fs::{Dir, FileKind, Stat},
+    fs::{Dir, FileKind, Stat, access_list},
+    tree::{Entry, RelPath, observe, read_file, stat_at},
     workspace::{Workspace, git::OuterRepository},
+    writers::log::{Place, Root},
 };
 
 /// A larger file is watched by its size and time, and set aside in place rather than copied.
@@ -44,60 +47,42 @@ impl<'a> WatchedRoots<'a> {
         }
     }
 
-    /// The folder that holds `path`, and its name there. `enter` opens each folder on the way.
-    pub fn open_parent_with<'p>(
-        &self,
-        path: &'p WatchedPath,
-        enter: impl Fn(&Dir, &OsStr) -> io::Result<Dir>,
-    ) -> io::Result<(Dir, &'p OsStr)> {
-        let (top, rest) = match path.as_path().strip_prefix("/") {
-            Ok(rest) => (&self.outer.as_ref().ok_or_else(no_outer_repository)?.1, rest),
-            Err(_) => (self.workspace.root(), path.as_path()),
-        };
-        let mut names = rest.iter();
-        let name = names.next_back().unwrap_or(OsStr::new("."));
-        let first = names.next().map_or_else(|| top.reopen(), |first| enter(top, first))?;
-        Ok((names.try_fold(first, |dir, name| enter(&dir, name))?, name))
-    }
-
-    /// As [`Self::open_parent_with`], through no link.
-    pub fn open_parent<'p>(&self, path: &'p WatchedPath) -> io::Result<(Dir, &'p OsStr)> {
-        self.open_parent_with(path, |dir, name| dir.open_dir(name))
+    /// The root that `path` starts from, and the way from there.
+    pub fn locate(&self, path: &WatchedPath) -> io::Result<(&Dir, RelPath)> {
+        let Place { root, path } = path.place();
+        match root {
+            Root::Workspace => Ok((self.workspace.root(), path)),
+            Root::OuterGit => Ok((&self.outer.as_ref().ok_or_else(no_outer_repository)?.1, path)),
+        }
     }
 
     pub fn open_dir(&self, path: &WatchedPath) -> io::Result<Dir> {
-        self.open_parent(path).and_then(|(dir, name)| dir.open_dir(name))
+        self.locate(path).and_then(|(top, path)| top.open_dir_beneath(path.as_path()))
     }
 
     /// `None` if nothing is there.
     pub fn stat(&self, path: &WatchedPath) -> io::Result<Option<Stat>> {
-        // Most of what is looked for lies at the root and is absent, which then costs one call.
-        let found = match path.as_path().parent().filter(|parent| parent.as_os_str().is_empty()) {
-            Some(_) => self.workspace.root().stat(path.as_path()),
-            None => self.open_parent(path).and_then(|(dir, name)| dir.stat(name)),
-        };
-        match found {
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)) => Ok(None),
-            found => found,
-        }
+        self.locate(path).and_then(|(top, path)| stat_at(top, &path))
     }
 
     /// What is at `path`, of which `stat` is given. `None` if it has just gone.
     pub fn read(&self, path: &WatchedPath, stat: &Stat) -> Option<Content> {
-        let read = self.open_parent(path).and_then(|(dir, name)| match stat.kind {
-            FileKind::Link => Ok(Content::Link { target: dir.read_link(name)?.into() }),
-            FileKind::File if stat.size <= MAX_WATCHED_FILE_BYTES => {
-                let mut bytes = Vec::with_capacity(stat.size as usize + 1);
-                dir.open_file(name)?.0.take(MAX_WATCHED_FILE_BYTES).read_to_end(&mut bytes)?;
-                Ok(Content::File { mode: stat.mode, bytes })
-            }
-            _ => Ok(opaque(stat)),
-        });
-        match read {
+        match self.locate(path).and_then(|(top, path)| read_content(&path.open_parent(top)?, path.name(), stat)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             read => Some(read.unwrap_or_else(|_| opaque(stat))),
         }
     }
+}
+
+fn read_content(dir: &Dir, name: &OsStr, stat: &Stat) -> io::Result<Content> {
+    Ok(match observe(dir, name, stat)? {
+        Entry::Link { target, .. } => Content::Link { target: OsString::from_vec(target.into()) },
+        Entry::File { mode, .. } => {
+            let (bytes, _) = read_file(dir, name, MAX_WATCHED_FILE_BYTES)?;
+            Content::File { mode, bytes, access_list: access_list(dir.open_file(name)?.0, stat) }
+        }
+        Entry::Folder { .. } | Entry::Skipped(_) => opaque(stat),
+    })
 }
 
 pub fn opaque(stat: &Stat) -> Content {

@@ -9,7 +9,6 @@ use std::{
 
 use super::{
     entry::{Baseline, Content, Risk, WatchedFile, WatchedFiles, WatchedPath},
-    paths::AutorunPaths,
     repositories::Repositories,
     roots::{MAX_WATCHED_FILE_BYTES, WatchedRoots, opaque},
 };
@@ -39,24 +38,31 @@ enum Resolved {
     Elsewhere,
 }
 
-pub struct Survey<'a> {
-    roots: &'a WatchedRoots<'a>,
+#[derive(Debug)]
+pub struct Survey {
     pub files: WatchedFiles,
     /// The git folders.
     pub repositories: BTreeSet<WatchedPath>,
     /// The files and folders that were looked for, whether they exist or not.
+    pub sought: BTreeSet<WatchedPath>,
+}
+
+struct Surveyor<'a> {
+    roots: &'a WatchedRoots<'a>,
+    files: WatchedFiles,
+    repositories: BTreeSet<WatchedPath>,
     sought: BTreeSet<WatchedPath>,
     /// What the files being read belong to.
     repository: Option<WatchedPath>,
     is_dormant: bool,
 }
 
-impl<'a> Survey<'a> {
+impl Survey {
     /// Also reads the files of `baseline` that nothing leads to any more, so that they do not pass for deleted.
-    pub fn take(roots: &'a WatchedRoots, repositories: &Repositories, baseline: &Baseline) -> Self {
+    pub fn take(roots: &WatchedRoots, repositories: &Repositories, baseline: &Baseline) -> Self {
         let (files, sought) = (WatchedFiles::new(), BTreeSet::new());
         let mut survey =
-            Self { roots, files, repositories: BTreeSet::new(), sought, repository: None, is_dormant: false };
+            Surveyor { roots, files, repositories: BTreeSet::new(), sought, repository: None, is_dormant: false };
         let root = roots.workspace.root_path();
         survey.read_root_rules();
         survey.read_work_tree(root);
@@ -80,9 +86,11 @@ impl<'a> Survey<'a> {
                 survey.files.insert(path.clone(), WatchedFile { content, risk, ..known.clone() });
             }
         }
-        survey
+        Self { files: survey.files, repositories: survey.repositories, sought: survey.sought }
     }
+}
 
+impl Surveyor<'_> {
     /// Most projects have none of the editors' folders, so one look at each stands for all the rules below it.
     fn read_root_rules(&mut self) {
         let workspace = self.roots.workspace;
@@ -119,7 +127,9 @@ impl<'a> Survey<'a> {
                 at.pop();
                 continue;
             }
-            at.extend((name != ".").then_some(name));
+            if name != "." {
+                at.push(name);
+            }
             let Some(watched) = self.roots.watched(&at) else {
                 at = host::real_path(&at);
                 continue;
@@ -268,7 +278,10 @@ impl<'a> Survey<'a> {
         self.read_tree(shared, Path::new("hooks"));
         let is_new = self.repositories.insert(own.clone());
         self.repositories.extend(self.roots.watched(shared));
-        let Some(dir) = self.roots.open_dir(&own).ok().filter(|_| is_new) else { return };
+        if !is_new {
+            return;
+        }
+        let Ok(dir) = self.roots.open_dir(&own) else { return };
         for nested in [worktree_folders(&dir), submodule_folders(&dir)].iter().flatten().map(|path| folder.join(path)) {
             self.read_git_folder(&nested, &nested);
         }
@@ -278,8 +291,10 @@ impl<'a> Survey<'a> {
     fn read_config(&mut self, start: &Path, path: &Path, work_tree: &Path, included: &mut BTreeSet<PathBuf>) {
         const MAX_INCLUDED_FILES: usize = 100;
         let Resolved::Found(at, stat) = self.resolve(start, path, true) else { return };
-        let is_new = included.len() < MAX_INCLUDED_FILES && included.insert(at.clone());
-        let Some(watched) = self.roots.watched(&at).filter(|_| is_new) else { return };
+        if included.len() >= MAX_INCLUDED_FILES || !included.insert(at.clone()) {
+            return;
+        }
+        let Some(watched) = self.roots.watched(&at) else { return };
         let Some(content) = self.roots.read(&watched, &stat) else { return };
         let risk = config_risk(&content);
         let keys = if let Risk::Keys(keys) = &risk { keys.clone() } else { Default::default() };
@@ -309,12 +324,6 @@ impl<'a> Survey<'a> {
             }
             _ => self.read_tree(work_tree, path),
         }
-    }
-
-    pub fn paths(&self) -> AutorunPaths {
-        let paths =
-            self.sought.iter().chain(self.files.iter().filter(|(_, it)| it.risk != Risk::Harmless).map(|(it, _)| it));
-        AutorunPaths(paths.map(|path| path.as_path().to_owned()).collect())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The server's side: keeping the baseline, and reporting or holding what differs from it.
+//! The server's side: looking at the files, and reporting or holding what a writer has changed.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,16 +11,18 @@ use parking_lot::Mutex;
 use super::{
     entry::{AutorunNotice, Baseline, WatchedDiff},
     hold::Hold,
-    ledger::{Ledger, RunningMark},
+    ledger::Ledger,
     paths::AutorunPaths,
     repositories::{Repositories, RepositorySearch},
     roots::WatchedRoots,
     survey::Survey,
+    suspects::{Suspects, Whose},
 };
 use crate::{
     error::os_message,
     settings::{AutorunMode, Settings},
     workspace::Workspace,
+    writers::{CallInfo, Reader, Writers, log::Seal},
 };
 
 /// A running command's write is put back by the second poll that sees it, so that a `chmod` after it still finds it.
@@ -35,37 +37,40 @@ const MAX_WAITING_NOTICES: usize = 20;
 pub struct Autorun {
     workspace: Arc<Workspace>,
     settings: Arc<Settings>,
+    writers: Arc<Writers>,
     watch: Mutex<WatchState>,
-    /// The writers that have outlasted their calls, each as a test of whether it is over.
-    lingering: Mutex<Vec<Box<dyn Fn() -> bool + Send>>>,
     notices: Mutex<Vec<AutorunNotice>>,
 }
 
 #[derive(Default)]
 struct WatchState {
-    baseline: Baseline,
+    /// `None` before the first look. It stands in for the ledger's, if that is lost.
+    baseline: Option<Baseline>,
+    /// Where the last look found such files, or looked for them.
     paths: AutorunPaths,
-    /// The calls and jobs of this server that may write.
-    running: usize,
-    mark: Option<RunningMark>,
     search: RepositorySearch,
     /// The nested work trees that history knows of. Holding searches for itself instead.
     work_trees: Vec<PathBuf>,
     next_poll: Option<Instant>,
-    has_unsettled_write: bool,
+    /// Whether the last look left a running command's write in place.
+    has_waiting_write: bool,
 }
 
-/// Something that may write, until it is dropped. Dropping it looks at the disk, and so may block.
-pub struct ActiveWriter {
-    autorun: Arc<Autorun>,
-    /// `None` once it lingers.
-    cause: Option<String>,
+/// Why the guard looks.
+#[derive(Clone, Copy)]
+enum Occasion<'a> {
+    /// A call has written, or its command has ended.
+    After(&'a CallInfo),
+    Poll,
+    /// What running commands are writing is left to the polls.
+    Before,
+    ShutDown,
 }
 
 impl Autorun {
     /// Touches nothing on disk.
-    pub fn new(workspace: Arc<Workspace>, settings: Arc<Settings>) -> Self {
-        Self { workspace, settings, watch: Mutex::default(), lingering: Mutex::default(), notices: Mutex::default() }
+    pub fn new(workspace: Arc<Workspace>, settings: Arc<Settings>, writers: Arc<Writers>) -> Self {
+        Self { workspace, settings, writers, watch: Mutex::default(), notices: Mutex::default() }
     }
 
     /// Whether some changes are put back: all with `hold`, and those to the outer repository always.
@@ -78,7 +83,7 @@ impl Autorun {
         self.settings.autorun == AutorunMode::Hold
     }
 
-    /// Whether a write to `path` would be put back, as far as was known when the last writer began.
+    /// Whether a write to `path` would be put back, as far as was known at the last look.
     pub fn holds(&self, path: &Path) -> bool {
         self.holds_all() && self.watch.lock().paths.contains(path)
     }
@@ -88,80 +93,30 @@ impl Autorun {
         self.watch.lock().work_trees = git_paths.iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();
     }
 
-    /// Call before anything is written. If nothing else runs, what is on the disk now is the person's.
-    pub fn begin(self: &Arc<Self>, cause: String) -> ActiveWriter {
-        self.end_lingering();
-        self.with_state(|state, roots, ledger| {
-            if state.running > 0 || ledger.is_some_and(Ledger::has_marks) {
-                // A poll will see to it if this server has something running, and that may be half-way through a write.
-                if state.running == 0 || !self.holds_any() {
-                    self.compare(state, roots, ledger, None);
-                }
-                ledger.inspect(|ledger| ledger.remove_abandoned_marks());
-            } else {
-                let survey = Survey::take(roots, &self.repositories(state), &Baseline::default());
-                state.paths = survey.paths();
-                state.baseline.files = survey.files;
-                state.baseline.repositories = survey.repositories;
-            }
-            state.running += 1;
-            if state.mark.is_none() {
-                state.mark = ledger.and_then(|ledger| ledger.mark_running().ok());
-            }
-        });
-        ActiveWriter { autorun: Arc::clone(self), cause: Some(cause) }
+    /// Call before a writer is announced, so that what the person has changed by now stays theirs. It also finds what
+    /// jobs have changed so far.
+    pub fn look_before(&self) {
+        self.look(&mut self.watch.lock(), Occasion::Before);
     }
 
-    /// Ends the writers that outlasted their calls and are over, and looks at what they did.
-    pub fn end_lingering(&self) {
-        // Under the first lock throughout, so that no caller returns while another is still at it.
-        let mut state = self.watch.lock();
-        let count = self.lingering.lock().extract_if(.., |is_over| is_over()).count();
-        if count > 0 {
-            self.with_shared(&mut state, |state, roots, ledger| self.end(state, roots, ledger, None, count));
-        }
-    }
-
-    /// Finds what running jobs have changed so far. What is held is left to the polls, which let a write settle.
-    pub fn catch_up(&self) {
-        self.end_lingering();
-        if !self.holds_any() {
-            self.check(None);
-        }
-    }
-
-    fn check(&self, cause: Option<&str>) {
-        self.with_state(|state, roots, ledger| {
-            if state.running > 0 {
-                self.compare(state, roots, ledger, cause);
-            }
-        });
+    /// Reports or puts back what `call` has written.
+    pub fn look_after(&self, call: &CallInfo) {
+        self.look(&mut self.watch.lock(), Occasion::After(call));
     }
 
     /// Call it a few times a second while a command runs. Most calls return at once.
     pub fn poll(&self) {
-        let started = Instant::now();
-        if self.watch.lock().next_poll.is_some_and(|next| started < next) {
-            return;
-        }
-        self.with_state(|state, roots, ledger| {
-            if state.running == 0 || state.next_poll.is_some_and(|next| started < next) {
-                return;
-            }
-            let has_write = self.differences(state, roots).iter().any(|diff| self.is_held(diff));
-            if has_write && state.has_unsettled_write {
-                self.compare(state, roots, ledger, None);
-            } else {
-                state.has_unsettled_write = has_write;
-            }
+        let mut state = self.watch.lock();
+        if state.next_poll.is_none_or(|next| Instant::now() >= next) {
+            self.look(&mut state, Occasion::Poll);
             state.next_poll = Some(Instant::now() + POLL_INTERVAL);
-        });
+        }
     }
 
     /// For a server whose commands have all ended, and that is about to exit.
     pub fn shut_down(&self) {
-        if self.watch.lock().running > 0 {
-            self.with_state(|state, roots, ledger| self.end(state, roots, ledger, None, usize::MAX));
+        if self.writers.has_own(Reader::Guard) {
+            self.look(&mut self.watch.lock(), Occasion::ShutDown);
         }
     }
 
@@ -181,82 +136,25 @@ impl Autorun {
         probe.map_err(|error| format!("the state folder cannot keep a held change: {}", os_message(&error)))
     }
 
-    fn with_state(&self, work: impl FnOnce(&mut WatchState, &WatchedRoots, Option<&Ledger>)) {
-        self.with_shared(&mut self.watch.lock(), work);
-    }
-
-    /// Runs `work` with the baseline that all servers share, if anything is held and the state folder can be used.
-    fn with_shared(&self, state: &mut WatchState, work: impl FnOnce(&mut WatchState, &WatchedRoots, Option<&Ledger>)) {
+    /// Compares the disk with the baseline that all servers share, as far as the state folder can be used.
+    fn look(&self, state: &mut WatchState, occasion: Occasion) {
         let roots = WatchedRoots::open(&self.workspace, self.settings.git_dir.as_deref());
-        let ledger = self.holds_any().then(|| Ledger::open(self.workspace.state())).and_then(Result::ok);
+        let ledger = Ledger::open(self.workspace.state()).ok();
         let stored = ledger.as_ref().and_then(Ledger::baseline);
-        if let Some(stored) = &stored {
-            state.baseline.clone_from(stored);
-        }
-        work(state, &roots, ledger.as_ref());
-        if let Some(ledger) = ledger.filter(|_| stored.as_ref() != Some(&state.baseline))
-            && let Err(error) = ledger.save_baseline(&state.baseline)
+        let known = stored.clone().or(state.baseline.take());
+        let baseline = Look { autorun: self, state, roots: &roots, ledger: ledger.as_ref(), occasion }.run(known);
+        if let Some(ledger) = ledger
+            && stored.as_ref() != Some(&baseline)
+            && let Err(error) = ledger.save_baseline(&baseline)
         {
             tracing::warn!("cannot keep the baseline of the files that run by themselves: {error}");
             ledger.remove_baseline();
         }
-    }
-
-    fn end(
-        &self,
-        state: &mut WatchState,
-        roots: &WatchedRoots,
-        ledger: Option<&Ledger>,
-        cause: Option<&str>,
-        count: usize,
-    ) {
-        if state.running == 0 {
-            return;
-        }
-        self.compare(state, roots, ledger, cause);
-        state.running = state.running.saturating_sub(count);
-        if let Some((ledger, mark)) = ledger.zip(state.mark.take_if(|_| state.running == 0)) {
-            ledger.unmark(mark);
-        }
-    }
-
-    fn repositories(&self, state: &mut WatchState) -> Repositories {
-        if self.holds_all() {
-            return state.search.run(&self.workspace);
-        }
-        Repositories { work_trees: state.work_trees.clone(), bare: Vec::new() }
-    }
-
-    fn differences(&self, state: &mut WatchState, roots: &WatchedRoots) -> Vec<WatchedDiff> {
-        let survey = Survey::take(roots, &self.repositories(state), &state.baseline);
-        let mut diffs = state.baseline.compare(&survey.files, &survey.repositories);
-        // Another server may know an outer repository that this one does not.
-        diffs.retain(|diff| roots.absolute(&diff.path).is_some());
-        diffs
+        state.baseline = Some(baseline);
     }
 
     fn is_held(&self, diff: &WatchedDiff) -> bool {
         self.holds_all() || diff.path.is_outer()
-    }
-
-    /// Puts back what is held, then reports and accepts the rest.
-    fn compare(&self, state: &mut WatchState, roots: &WatchedRoots, ledger: Option<&Ledger>, cause: Option<&str>) {
-        let mut hold = Hold::new(roots, ledger, cause, self.settings.git_dir.as_deref());
-        let mut diffs = self.differences(state, roots);
-        for _ in 0..MAX_HOLD_ROUNDS {
-            if !hold.put_back_some(diffs.iter().filter(|diff| self.is_held(diff)), &mut state.baseline) {
-                break;
-            }
-            diffs = self.differences(state, roots);
-        }
-        hold.into_notices().for_each(|notice| self.notify(notice));
-        diffs.retain(|diff| !self.is_held(diff));
-        if !diffs.is_empty() {
-            let changes = diffs.iter().map(WatchedDiff::describe).collect();
-            self.notify(AutorunNotice::Changed { changes, is_own: cause.is_some() });
-            diffs.into_iter().for_each(|diff| state.baseline.accept(diff.path, diff.after));
-        }
-        state.has_unsettled_write = false;
     }
 
     fn notify(&self, notice: AutorunNotice) {
@@ -267,31 +165,119 @@ impl Autorun {
     }
 }
 
-impl ActiveWriter {
-    /// Lets it outlast its call, until [`Autorun::end_lingering`] finds that it `is_over`. Does not block.
-    pub fn linger(mut self, is_over: impl Fn() -> bool + Send + 'static) {
-        self.cause = None;
-        self.autorun.lingering.lock().push(Box::new(is_over));
-    }
-
-    /// Runs `work`, and puts back at once what is held, so that history does not take that for a part of the change.
-    pub fn hold_after<T>(&self, work: impl FnOnce() -> T) -> T {
-        let value = work();
-        if self.autorun.holds_any() {
-            self.check();
-        }
-        value
-    }
-
-    /// Looks now, and goes on.
-    pub fn check(&self) {
-        self.autorun.check(self.cause.as_deref());
-    }
+struct Look<'a> {
+    autorun: &'a Autorun,
+    state: &'a mut WatchState,
+    roots: &'a WatchedRoots<'a>,
+    ledger: Option<&'a Ledger>,
+    occasion: Occasion<'a>,
 }
 
-impl Drop for ActiveWriter {
-    fn drop(&mut self) {
-        let (autorun, Some(cause)) = (&self.autorun, self.cause.as_deref()) else { return };
-        autorun.with_state(|state, roots, ledger| autorun.end(state, roots, ledger, Some(cause), 1));
+impl Look<'_> {
+    /// Gives the new baseline.
+    fn run(mut self, known: Option<Baseline>) -> Baseline {
+        let mut roll = self.autorun.writers.roll_call(Reader::Guard);
+        let has_old_mark = self.ledger.is_some_and(Ledger::has_old_marks);
+        if known.is_none() || (roll.writers.is_empty() && !has_old_mark) {
+            let survey = self.survey(&Baseline::default());
+            roll.update();
+            // Unless somebody has begun to write meanwhile, all that is there is the person's.
+            if known.is_none() || roll.writers.is_empty() {
+                self.state.paths = AutorunPaths::of(&survey);
+                let departed = known.map(|known| known.departed).unwrap_or_default();
+                return Baseline { files: survey.files, repositories: survey.repositories, departed };
+            }
+        }
+        let mut baseline = known.unwrap_or_default();
+        let caller = if let Occasion::After(call) = self.occasion { Some(call) } else { None };
+        let mut suspects = Suspects { roll, caller, has_old_mark };
+        if self.deal_with_differences(&mut baseline, &mut suspects) {
+            // A call that has ended is looked at for the last time, so its log is not worth a record.
+            let goes_on = |call: &CallInfo| Some(call) != caller;
+            suspects.roll.use_up(|writer| writer.is_own && goes_on(writer.cause()), |_| true);
+            suspects.roll.finish_abandoned();
+            if has_old_mark && let Some(ledger) = self.ledger {
+                ledger.remove_old_marks();
+            }
+        }
+        baseline
+    }
+
+    /// Puts back what is held, reports the rest of what the writers did, and takes over what the person did.
+    /// False if it has left all that to the next poll.
+    fn deal_with_differences(&mut self, baseline: &mut Baseline, suspects: &mut Suspects) -> bool {
+        let (mut found, mut paths) = self.differences(baseline, suspects);
+        let is_to_hold = |(diff, whose): &&(WatchedDiff, Whose)| whose.is_ours() && self.autorun.is_held(diff);
+        let is_being_written = found.iter().filter(is_to_hold).any(|(_, whose)| suspects.is_live(*whose));
+        let waits = match self.occasion {
+            Occasion::Before => is_being_written && found.iter().all(|(_, whose)| !suspects.is_dead(*whose)),
+            Occasion::Poll => is_being_written && !self.state.has_waiting_write,
+            Occasion::After(_) | Occasion::ShutDown => false,
+        };
+        if waits {
+            self.state.has_waiting_write |= matches!(self.occasion, Occasion::Poll);
+            return false;
+        }
+        let cause = found.iter().filter(is_to_hold).find_map(|(_, whose)| suspects.cause(*whose));
+        let (autorun, git_dir) = (self.autorun, self.autorun.settings.git_dir.as_deref());
+        let mut hold = Hold::new(self.roots, self.ledger, cause.as_deref(), git_dir);
+        for _ in 0..MAX_HOLD_ROUNDS {
+            let held: Vec<_> = found.iter().filter(|(diff, whose)| whose.is_ours() && autorun.is_held(diff)).collect();
+            if !hold.put_back_some(held.iter().map(|(diff, _)| diff), baseline) {
+                break;
+            }
+            for (diff, whose) in held {
+                let state = self.roots.stat(&diff.path).ok().flatten();
+                suspects.log_put_back(*whose, diff.path.place(), state.as_ref().map(Seal::of));
+            }
+            (found, paths) = self.differences(baseline, suspects);
+        }
+        hold.into_notices().for_each(|notice| autorun.notify(notice));
+        for is_own in [true, false] {
+            let reported = found.iter().filter(|(diff, whose)| whose.is_ours() && !autorun.is_held(diff));
+            let reported = reported.filter(|(_, whose)| suspects.is_caller(*whose) == is_own);
+            let changes: Vec<_> = reported.map(|(diff, _)| diff.describe()).collect();
+            if !changes.is_empty() {
+                autorun.notify(AutorunNotice::Changed { changes, is_own });
+            }
+        }
+        for (diff, whose) in found {
+            if whose == Whose::Person || (whose.is_ours() && !autorun.is_held(&diff)) {
+                baseline.accept(diff.path, diff.after);
+            }
+        }
+        self.state.paths = paths;
+        self.state.has_waiting_write = false;
+        true
+    }
+
+    fn differences(
+        &mut self,
+        baseline: &mut Baseline,
+        suspects: &mut Suspects,
+    ) -> (Vec<(WatchedDiff, Whose)>, AutorunPaths) {
+        let survey = self.survey(baseline);
+        let mut diffs = baseline.compare(&survey.files, &survey.repositories);
+        // Another server may know an outer repository that this one does not.
+        diffs.retain(|diff| self.roots.absolute(&diff.path).is_some());
+        if !diffs.is_empty() {
+            suspects.roll.update();
+        }
+        let judge = |diff: WatchedDiff| {
+            let was_watched = diff.before.is_some() || self.state.paths.contains(diff.path.as_path());
+            let inode = self.roots.stat(&diff.path).ok().flatten().map(|stat| stat.inode);
+            let whose = suspects.whose(&diff.path.place(), inode, was_watched);
+            (diff, whose)
+        };
+        (diffs.into_iter().map(judge).collect(), AutorunPaths::of(&survey))
+    }
+
+    fn survey(&mut self, baseline: &Baseline) -> Survey {
+        let repositories = if self.autorun.holds_all() {
+            self.state.search.run(&self.autorun.workspace)
+        } else {
+            Repositories { work_trees: self.state.work_trees.clone(), bare: Vec::new() }
+        };
+        Survey::take(self.roots, &repositories, baseline)
     }
 }

@@ -1,13 +1,15 @@
 //! Carrying out a plan in git: objects first, then the items, under git's locks. No object is ever deleted.
 
-use std::{collections::BTreeSet, io, sync::atomic::Ordering, time::Instant};
+use std::{collections::BTreeSet, io, time::Instant};
 
 use super::{
+    bulk::{has_broken_refs, missing_pruned},
     items::{git_path, hash_kind_of, items_of},
     object_set::ObjectSet,
     plan::{GitPlan, RepositoryPlan, lock_name, lock_paths},
     reflog,
     report::{GitReport, GitSkipReason, SkippedGitMove},
+    scan::GitScanner,
     write,
 };
 use crate::{
@@ -15,7 +17,7 @@ use crate::{
     history::{
         error::Result,
         model::{
-            change::{CallInfo, Origin},
+            change::Origin,
             git::{
                 GitChange, GitDiff, GitFile, GitFiles, GitFolder, GitMoveKind, GitRecord, GitRole, ItemDiff, Lifecycle,
                 split_worktree,
@@ -23,37 +25,37 @@ use crate::{
         },
         session::Session,
     },
-    tree::RelPath,
+    tree::{RelPath, Tree},
     workspace::git::{GitLock, LockOwner},
+    writers::CallInfo,
 };
 
 type Outcome<T = ()> = std::result::Result<T, GitSkipReason>;
 
 /// One repository's part of an undo or a restore.
-struct RepositoryApplier<'a, 's> {
-    session: &'a mut Session<'s>,
+struct RepositoryApplier<'a> {
+    git: GitScanner<'a>,
     plan: &'a RepositoryPlan,
     report: &'a mut GitReport,
     /// What the scans in between have seen it do.
     seen: &'a mut GitDiff,
 }
 
-impl Session<'_> {
-    /// Call it after the files are back, since a repository needs its folder. It records what it does as `cause`'s.
-    pub(in crate::history) fn apply_git(&mut self, plan: GitPlan, cause: &CallInfo) -> Result<GitReport> {
-        let (mut report, mut seen) = (GitReport { done: Vec::new(), ..plan.report }, GitDiff::default());
-        for plan in &plan.repositories {
-            RepositoryApplier { session: self, plan, report: &mut report, seen: &mut seen }.run()?;
-        }
-        if !seen.is_empty() {
-            self.store.add_git_change(Origin::of(cause), seen)?;
-        }
-        report.tidy();
-        Ok(report)
+/// Call it after the files are back, since a repository needs its folder. It records what it does as `cause`'s.
+pub(in crate::history) fn apply(session: &mut Session, plan: GitPlan, cause: &CallInfo) -> Result<GitReport> {
+    let (mut report, mut seen) = (GitReport { done: Vec::new(), ..plan.report }, GitDiff::default());
+    for plan in &plan.repositories {
+        let git = GitScanner::new(session.store, session.copy, session.notices);
+        RepositoryApplier { git, plan, report: &mut report, seen: &mut seen }.run()?;
     }
+    if !seen.is_empty() {
+        session.store.add_git_change(Origin::of(cause), seen)?;
+    }
+    report.tidy();
+    Ok(report)
 }
 
-impl RepositoryApplier<'_, '_> {
+impl RepositoryApplier<'_> {
     fn run(&mut self) -> Result<()> {
         let plan = self.plan;
         let dir = match self.open() {
@@ -71,7 +73,7 @@ impl RepositoryApplier<'_, '_> {
             self.bring_back(&dir, files)?;
         } else if plan.has_lost_objects || !plan.steps.is_empty() {
             self.rescan()?;
-            let missing = self.session.missing_pruned(plan.id, &dir, plan.serial)?;
+            let missing = missing_pruned(self.git.store, plan.id, &dir, plan.serial)?;
             let outcome = self.put_pruned(&dir, &missing);
             if plan.has_lost_objects || outcome.is_err() {
                 self.note(GitChange::new(&plan.folder, GitMoveKind::Objects), outcome);
@@ -81,7 +83,7 @@ impl RepositoryApplier<'_, '_> {
             self.move_items(&dir)?;
         }
         self.rescan()?;
-        if plan.whole.is_some() && self.session.has_broken_refs(plan.id, &dir)? {
+        if plan.whole.is_some() && has_broken_refs(self.git.store, plan.id, &dir)? {
             self.note(GitChange::new(&plan.folder, GitMoveKind::Objects), Err(GitSkipReason::NoCopy));
         }
         Ok(())
@@ -96,31 +98,30 @@ impl RepositoryApplier<'_, '_> {
 
     /// Opens the git folder, after making it or moving it back if the plan says so.
     fn open(&mut self) -> Outcome<Dir> {
-        let (session, plan) = (&mut *self.session, self.plan);
-        if let (None, GitFolder::Inside(path)) = (session.open_git_folder(&plan.folder)?, &plan.folder) {
-            let parent = path.open_parent(session.root());
+        let (copy, plan) = (self.git.copy, self.plan);
+        if let (None, GitFolder::Inside(path)) = (copy.open_git_folder(&plan.folder)?, &plan.folder) {
             match (&plan.moved_to, &plan.whole) {
-                (Some(now), _) if session.may_be_git_folder(now) => {
-                    now.open_parent(session.root())?.rename(now.name(), &parent?, path.name())?;
+                (Some(now), _) if copy.may_be_git_folder(now) => {
+                    Tree::new(copy.root()).rename(now, path)?;
                 }
                 (None, Some(files)) => {
                     // A submodule's may lie in folders that went with it. A work tree's folder is not made up.
                     if path.name() == ".git" {
-                        parent?;
+                        path.open_parent(copy.root())?;
                     }
                     let top = files.get(&RelPath::default()).ok_or(GitSkipReason::NoCopy)?;
-                    write::put(&mut session.store.objects, session.history.workspace.root(), path, top)?;
+                    write::put(&mut self.git.store.objects, copy.root(), path, top)?;
                 }
                 _ => {}
             }
         }
-        session.open_git_folder(&plan.folder)?.ok_or(GitSkipReason::RepositoryGone)
+        copy.open_git_folder(&plan.folder)?.ok_or(GitSkipReason::RepositoryGone)
     }
 
-    /// Brings the git index up to date for this repository.
+    /// Brings the mirror up to date for this repository.
     fn rescan(&mut self) -> Result<()> {
         let plan = self.plan;
-        let known = self.session.store.git.get(plan.id).filter(|repository| repository.exists());
+        let known = self.git.store.git.get(plan.id).filter(|repository| repository.exists());
         let lifecycle = match known.map(|repository| &repository.folder) {
             None => Lifecycle::Restored,
             Some(GitFolder::Inside(from)) if Some(from) != plan.folder.inside() => {
@@ -129,16 +130,16 @@ impl RepositoryApplier<'_, '_> {
             Some(_) => Lifecycle::Stayed,
         };
         if lifecycle != Lifecycle::Stayed {
-            self.session.record_git(GitRecord::Located(plan.id, plan.folder.clone()))?;
+            self.git.store.record_git(GitRecord::Located(plan.id, plan.folder.clone()))?;
         }
-        self.seen.extend(self.session.visit_repositories(vec![(plan.id, Some(lifecycle))], Instant::now())?.diff);
+        self.seen.extend(self.git.visit_repositories(vec![(plan.id, Some(lifecycle))], Some(Instant::now()))?.diff);
         Ok(())
     }
 
     /// `HEAD` comes last: until then, git does not take the folder for a repository.
     fn bring_back(&mut self, dir: &Dir, files: &GitFiles) -> Result<()> {
         let plan = self.plan;
-        let pruned = self.session.store.git.get(plan.id).into_iter().flat_map(|repository| &repository.pruned);
+        let pruned = self.git.store.git.get(plan.id).into_iter().flat_map(|repository| &repository.pruned);
         let paths: Vec<_> = pruned.filter(|(_, it)| it.serial >= plan.serial).map(|(path, _)| path.clone()).collect();
         let (folders, mut rest): (Vec<_>, Vec<_>) = files.iter().partition(|(_, file)| file.is_folder());
         rest.sort_by_key(|(path, _)| path.bytes() == b"HEAD");
@@ -157,15 +158,15 @@ impl RepositoryApplier<'_, '_> {
         for (path, file) in
             files.into_iter().filter(|(path, file)| file.is_copied() || file.role(path) != GitRole::Other)
         {
-            outcome = outcome.and(write::put_if_missing(&mut self.session.store.objects, dir, path, file));
-            self.session.history.progress.fetch_add(1, Ordering::Relaxed);
+            outcome = outcome.and(write::put_if_missing(&mut self.git.store.objects, dir, path, file));
+            self.git.copy.count_progress();
         }
         outcome
     }
 
     /// Git finds a pack by its index, so those come last.
     fn put_pruned(&mut self, dir: &Dir, paths: &[RelPath]) -> Outcome {
-        let Some(repository) = self.session.store.git.get(self.plan.id) else { return Ok(()) };
+        let Some(repository) = self.git.store.git.get(self.plan.id) else { return Ok(()) };
         let mut files: Vec<_> =
             paths.iter().filter_map(|it| Some((it, repository.pruned.get(it)?.file.clone()))).collect();
         files.sort_by_key(|(path, _)| path.bytes().ends_with(b".idx"));
@@ -199,10 +200,10 @@ impl RepositoryApplier<'_, '_> {
         // Reflogs and the like are a courtesy, but git knows no repository without these two folders.
         for (path, file) in plan.vanished.iter().filter(|(_, file)| file.is_copied()) {
             let put = if plan.mends_objects() { write::put } else { write::put_if_missing };
-            let _ = put(&mut self.session.store.objects, dir, path, file);
+            let _ = put(&mut self.git.store.objects, dir, path, file);
         }
         for needed in ["refs/heads", "objects/pack"] {
-            let _ = write::make_parent(dir, &git_path(needed));
+            let _ = Tree::new(dir).make_parents(&git_path(needed));
         }
         drop(locks);
         for step in removals.iter().filter(|step| GitRole::of(&step.path) == GitRole::Head) {
@@ -226,13 +227,13 @@ impl RepositoryApplier<'_, '_> {
         if names.is_empty() && !is_damaged {
             return Ok(());
         }
-        write::unpack_refs(&mut self.session.store.objects, dir, &names, is_damaged)
+        write::unpack_refs(&mut self.git.store.objects, dir, &names, is_damaged)
     }
 
     /// Lets go of each one's lock too, which would keep its folder from going.
     fn remove_items(&mut self, dir: &Dir, removals: &[&ItemDiff], locks: &mut Vec<(RelPath, GitLock)>) {
         for step in removals {
-            let outcome = write::remove(dir, &step.path).map_err(GitSkipReason::from);
+            let outcome = write::remove(dir, &step.path);
             if outcome.is_ok() && GitRole::of(&step.path) == GitRole::Ref {
                 let _ = write::remove(dir, &reflog::path_of(&step.path));
             }
@@ -251,7 +252,7 @@ impl RepositoryApplier<'_, '_> {
         let mut written = GitFiles::new();
         writes.sort_by_key(|step| GitRole::of(&step.path) == GitRole::Head);
         for (step, wanted) in writes.into_iter().filter_map(|step| Some((step, step.after.as_ref()?))) {
-            let outcome = write::put(&mut self.session.store.objects, dir, &step.path, wanted);
+            let outcome = write::put(&mut self.git.store.objects, dir, &step.path, wanted);
             if outcome.is_ok() {
                 written.insert(step.path.clone(), wanted.clone());
             }
@@ -269,7 +270,8 @@ impl RepositoryApplier<'_, '_> {
     ) -> Outcome<Vec<RelPath>> {
         let mut postponed = Vec::new();
         for path in paths {
-            match write::make_parent(dir, &path).and_then(|_| GitLock::take(dir, path.as_path(), LockOwner::Undo)) {
+            match Tree::new(dir).make_parents(&path).and_then(|()| GitLock::take(dir, path.as_path(), LockOwner::Undo))
+            {
                 Ok(lock) => locks.push((path, lock)),
                 Err(error) if error.kind() == io::ErrorKind::NotADirectory => postponed.push(path),
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -286,7 +288,7 @@ impl RepositoryApplier<'_, '_> {
     where
         Self: 'p,
     {
-        let (plan, store) = (self.plan, &mut *self.session.store);
+        let (plan, store) = (self.plan, &mut *self.git.store);
         let Some(repository) = store.git.get(plan.id) else { return Ok(Default::default()) };
         let items = items_of(&mut store.objects, &repository.files)?.unwrap_or_default();
         let is_ref = |step: &ItemDiff| matches!(GitRole::of(&step.path), GitRole::Ref | GitRole::Head);

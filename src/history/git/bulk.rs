@@ -1,11 +1,12 @@
 //! Copies of git's objects: making them within a budget and a deadline, and keeping those that get pruned.
 
-use std::{collections::BTreeMap, os::unix::fs::FileExt, sync::atomic::Ordering, time::Instant};
+use std::{collections::BTreeMap, os::unix::fs::FileExt, time::Instant};
 
 use super::{
     copies::read_copy,
     items::{hash_kind_of, items_of},
     object_set::{ObjectSet, pack_part},
+    scan::GitScanner,
 };
 use crate::{
     fs::Dir,
@@ -13,8 +14,7 @@ use crate::{
         error::{HistoryError, Result},
         model::git::{GitContent, GitFile, GitNotice, GitRecord, GitRole, PIECE_BYTES, RepositoryId},
         notice::Notice,
-        session::Session,
-        store::JournalRecord,
+        store::Store,
     },
     tree::RelPath,
 };
@@ -28,9 +28,19 @@ pub struct UncopiedObjects {
     pub unfit_bytes: u64,
 }
 
-impl Session<'_> {
-    pub(super) fn record_git(&mut self, record: GitRecord) -> Result<()> {
-        self.store.record(JournalRecord::Git(record))
+impl GitScanner<'_> {
+    /// Goes on with the copies of objects until `deadline`. True if some are left that there is room for.
+    pub fn copy_objects(&mut self, deadline: Instant) -> Result<bool> {
+        Ok(self.copy_bulk(deadline)?.pending > 0)
+    }
+
+    /// Whether all that has no copy yet is no more than a commit or two.
+    pub(super) fn has_little_to_copy(&self) -> bool {
+        const MAX_FILES: usize = 256;
+        let uncopied =
+            self.store.git.repositories().flat_map(|(_, it)| it.uncopied.iter().filter_map(|path| it.files.get(path)));
+        let sizes: Vec<u64> = uncopied.take(MAX_FILES).map(|file| file.size).collect();
+        sizes.len() < MAX_FILES && sizes.iter().sum::<u64>() <= PIECE_BYTES
     }
 
     /// Copies what has no copy yet, small files first: those are the newest commits, which may exist nowhere else.
@@ -60,7 +70,7 @@ impl Session<'_> {
             }
             let Some(repository) = self.store.git.get(id) else { continue };
             if open.as_ref().is_none_or(|(known, _)| *known != id) {
-                open = Some((id, self.open_git_folder(&repository.folder).ok().flatten()));
+                open = Some((id, self.copy.open_git_folder(&repository.folder).ok().flatten()));
             }
             let (Some((_, Some(dir))), Some(mut file)) = (&open, repository.files.get(&path).cloned()) else {
                 continue;
@@ -69,7 +79,7 @@ impl Session<'_> {
             self.copy_pieces(dir, &path, &mut file, Some(deadline))?;
             backlog.pending += u64::from(!file.is_copied() && Instant::now() >= deadline);
             if file.copied_bytes() > copied_before {
-                self.record_git(GitRecord::Seen(id, path, Some(file)))?;
+                self.store.record_git(GitRecord::Seen(id, path, Some(file)))?;
             }
         }
         Ok(backlog)
@@ -97,7 +107,7 @@ impl Session<'_> {
                 (Ok(_) | Err(HistoryError::Full), _) => break,
                 (Err(error), _) => return Err(error),
             }
-            self.history.progress.fetch_add(1, Ordering::Relaxed);
+            self.copy.count_progress();
         }
         Ok(())
     }
@@ -106,8 +116,8 @@ impl Session<'_> {
     fn make_room(&mut self, sizes: impl Iterator<Item = u64>) -> Result<u64> {
         let used = self.store.git.bulk_bytes();
         // The copies never take more of the disk than they leave free, so that the workspace's files keep theirs.
-        let on_disk = self.store.dir.space().map_or(u64::MAX, |(free, _)| free.saturating_add(used) / 2);
-        let budget = self.coverage.policy.max_git_bytes.min(on_disk);
+        let on_disk = self.store.free_disk_bytes().map_or(u64::MAX, |free| free.saturating_add(used) / 2);
+        let budget = self.copy.coverage.policy.max_git_bytes.min(on_disk);
         let mut droppable = BTreeMap::<u64, Vec<_>>::new();
         let pruned =
             || self.store.git.repositories().flat_map(|(id, it)| it.pruned.iter().map(move |each| (id, it, each)));
@@ -128,7 +138,7 @@ impl Session<'_> {
                 break;
             }
             has_dropped = true;
-            batch.into_iter().try_for_each(|(id, path, _)| self.record_git(GitRecord::Pruned(id, path, None)))?;
+            batch.into_iter().try_for_each(|(id, path, _)| self.store.record_git(GitRecord::Pruned(id, path, None)))?;
         }
         if has_dropped {
             self.notices.push(Notice::Git(GitNotice::PrunedObjectsDropped));
@@ -136,54 +146,54 @@ impl Session<'_> {
         Ok(budget.saturating_sub(self.store.git.bulk_bytes()))
     }
 
-    /// The repository's pruned files, from `serial` on, that hold an object which it no longer has in any form.
-    pub(super) fn missing_pruned(&mut self, id: RepositoryId, dir: &Dir, serial: u64) -> Result<Vec<RelPath>> {
-        let store = &mut *self.store;
-        let Some(repository) = store.git.get(id) else { return Ok(Vec::new()) };
-        let mut pruned = repository.pruned.iter().filter(|(_, pruned)| pruned.serial >= serial).peekable();
-        if pruned.peek().is_none() {
-            return Ok(Vec::new());
-        }
-        let present = ObjectSet::read(dir, &repository.files, hash_kind_of(&mut store.objects, &repository.files)?);
-        let (mut missing, mut packs) = (Vec::new(), BTreeMap::new());
-        for (path, _) in pruned {
-            let is_there = if path.split().0 == b"objects/pack" {
-                let index_path = pack_part(path, "idx");
-                if !packs.contains_key(&index_path) {
-                    let gone = repository.pruned.get(&index_path).map(|pruned| &pruned.file);
-                    let index = read_copy(&mut store.objects, gone.or(repository.files.get(&index_path)))?;
-                    packs.insert(index_path.clone(), index.is_some_and(|index| present.has_all_in(&index)));
-                }
-                packs[&index_path]
-            } else {
-                present.has_loose(path)
-            };
-            missing.extend((!is_there).then(|| path.clone()));
-        }
-        Ok(missing)
-    }
-
     /// Drops the files pruned at `serial` whose objects were only packed anew. True if a ref has lost its object.
     pub(super) fn sift_pruned(&mut self, id: RepositoryId, serial: u64) -> Result<bool> {
-        let Some(Ok(Some(dir))) = self.store.git.get(id).map(|it| self.open_git_folder(&it.folder)) else {
+        let Some(Ok(Some(dir))) = self.store.git.get(id).map(|it| self.copy.open_git_folder(&it.folder)) else {
             return Ok(false);
         };
-        let missing = self.missing_pruned(id, &dir, serial)?;
+        let missing = missing_pruned(self.store, id, &dir, serial)?;
         // Until the new pack has its copy, the old files are the only ones.
         let pruned = self.store.git.get(id).filter(|it| it.uncopied.is_empty()).into_iter().flat_map(|it| &it.pruned);
         let repacked = pruned.filter(|(path, it)| it.serial >= serial && missing.binary_search(path).is_err());
         let repacked: Vec<_> = repacked.map(|(path, _)| path.clone()).collect();
-        repacked.into_iter().try_for_each(|path| self.record_git(GitRecord::Pruned(id, path, None)))?;
-        Ok(!missing.is_empty() && self.has_broken_refs(id, &dir)?)
+        repacked.into_iter().try_for_each(|path| self.store.record_git(GitRecord::Pruned(id, path, None)))?;
+        Ok(!missing.is_empty() && has_broken_refs(self.store, id, &dir)?)
     }
+}
 
-    /// Whether some ref names an object that is not there.
-    pub(super) fn has_broken_refs(&mut self, id: RepositoryId, dir: &Dir) -> Result<bool> {
-        let store = &mut *self.store;
-        let Some(repository) = store.git.get(id) else { return Ok(false) };
-        let present = ObjectSet::read(dir, &repository.files, hash_kind_of(&mut store.objects, &repository.files)?);
-        let items = items_of(&mut store.objects, &repository.files)?.unwrap_or_default();
-        let mut refs = items.iter().filter(|(path, _)| matches!(GitRole::of(path), GitRole::Ref | GitRole::Head));
-        Ok(refs.any(|(_, value)| present.lacks_target_of(value)))
+/// The repository's pruned files, from `serial` on, that hold an object which it no longer has in any form.
+pub fn missing_pruned(store: &mut Store, id: RepositoryId, dir: &Dir, serial: u64) -> Result<Vec<RelPath>> {
+    let Some(repository) = store.git.get(id) else { return Ok(Vec::new()) };
+    let mut pruned = repository.pruned.iter().filter(|(_, pruned)| pruned.serial >= serial).peekable();
+    if pruned.peek().is_none() {
+        return Ok(Vec::new());
     }
+    let present = ObjectSet::read(dir, &repository.files, hash_kind_of(&mut store.objects, &repository.files)?);
+    let (mut missing, mut packs) = (Vec::new(), BTreeMap::new());
+    for (path, _) in pruned {
+        let is_there = if path.split().0 == b"objects/pack" {
+            let index_path = pack_part(path, "idx");
+            if !packs.contains_key(&index_path) {
+                let gone = repository.pruned.get(&index_path).map(|pruned| &pruned.file);
+                let index = read_copy(&mut store.objects, gone.or(repository.files.get(&index_path)))?;
+                packs.insert(index_path.clone(), index.is_some_and(|index| present.has_all_in(&index)));
+            }
+            packs[&index_path]
+        } else {
+            present.has_loose(path)
+        };
+        if !is_there {
+            missing.push(path.clone());
+        }
+    }
+    Ok(missing)
+}
+
+/// Whether some ref names an object that is not there.
+pub fn has_broken_refs(store: &mut Store, id: RepositoryId, dir: &Dir) -> Result<bool> {
+    let Some(repository) = store.git.get(id) else { return Ok(false) };
+    let present = ObjectSet::read(dir, &repository.files, hash_kind_of(&mut store.objects, &repository.files)?);
+    let items = items_of(&mut store.objects, &repository.files)?.unwrap_or_default();
+    let mut refs = items.iter().filter(|(path, _)| matches!(GitRole::of(path), GitRole::Ref | GitRole::Head));
+    Ok(refs.any(|(_, value)| present.lacks_target_of(value)))
 }

@@ -1,52 +1,22 @@
 //! Which repository each git folder is: the one that was there, one that has moved, or a new one.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::items::git_path;
+use super::{items::git_path, scan::GitScanner};
 use crate::{
-    fs::{Dir, Stat},
+    fs::Stat,
     history::{
         error::Result,
         model::git::{GitFolder, GitRecord, Lifecycle, Repository, RepositoryId},
-        session::Session,
     },
     tree::{Entry, RelPath, UntrackedReason},
-    workspace::git::{OuterRepository, open_folder, submodule_folders},
+    workspace::git::{OuterRepository, submodule_folders},
 };
 
 /// A repository to look at, and what has happened to it as a whole. `None` if history sees it for the first time.
 pub type Visit = (RepositoryId, Option<Lifecycle>);
 
-impl Session<'_> {
-    /// The terminal follows the server's setting, unless commands could have forged it in the store.
-    pub(super) fn outer_repository(&self) -> Option<OuterRepository> {
-        let workspace = &self.history.workspace;
-        let stored = self.coverage.policy.git_dir.as_ref().filter(|_| workspace.state().inside_workspace().is_none());
-        OuterRepository::named(self.history.settings.git_dir.as_ref().or(stored)?, workspace.root_path())
-    }
-
-    /// `None` if no folder is there.
-    pub(super) fn open_git_folder(&self, folder: &GitFolder) -> io::Result<Option<Dir>> {
-        match folder {
-            GitFolder::Inside(path) if self.may_be_git_folder(path) => open_folder(self.root(), path.as_path()),
-            GitFolder::Outer(path) => match self.outer_repository().filter(|outer| outer.common_dir == *path) {
-                Some(outer) => Dir::open_ambient(&outer.common_dir).map(Some),
-                None => Err(io::Error::other("it lies outside the workspace, and --git-dir does not name it")),
-            },
-            GitFolder::Inside(_) => Err(io::ErrorKind::InvalidData.into()),
-        }
-    }
-
-    /// Commands can forge a store that lies in the workspace.
-    pub(super) fn may_be_git_folder(&self, path: &RelPath) -> bool {
-        let state = self.history.workspace.state().inside_workspace();
-        path.as_path().iter().any(|name| name.eq_ignore_ascii_case(".git"))
-            && !state.is_some_and(|state| path.as_path().starts_with(state))
-    }
-
+impl GitScanner<'_> {
     /// The git folders that may have changed, each with its inode, or `None` if it is gone.
     fn find_folders(&self, changed: &[RelPath], outer: Option<&OuterRepository>) -> BTreeMap<GitFolder, Option<u64>> {
         let is_touched = |path: &&RelPath| {
@@ -63,8 +33,10 @@ impl Session<'_> {
         let mut ahead: Vec<_> = inside.chain(outer.map(|outer| GitFolder::Outer(outer.common_dir.clone()))).collect();
         let mut found = BTreeMap::new();
         while let Some(folder) = ahead.pop() {
-            let Ok(dir) = self.open_git_folder(&folder) else { continue };
-            if let Some((dir, path)) = dir.as_ref().zip(folder.inside()).filter(|_| !found.contains_key(&folder)) {
+            let Ok(dir) = self.copy.open_git_folder(&folder) else { continue };
+            if let Some((dir, path)) = dir.as_ref().zip(folder.inside())
+                && !found.contains_key(&folder)
+            {
                 ahead.extend(
                     submodule_folders(dir).iter().map(|it| GitFolder::Inside(path.as_path().join(it).as_path().into())),
                 );
@@ -108,14 +80,14 @@ impl Session<'_> {
                 continue;
             }
             let deleted = self.store.git.repositories().find(|(_, it)| !it.exists() && it.folder == folder);
-            let lifecycle = if_unknown.clone().filter(|_| folder.inside().is_some());
+            let lifecycle = if folder.inside().is_some() { if_unknown.clone() } else { None };
             located.push((deleted.map_or_else(|| fastrand::u64(..), |(id, _)| id), folder, lifecycle));
         }
         for (id, repository) in displaced {
             visits.push((id, Some(Lifecycle::Deleted { uncopied_files: repository.uncopied.len() as u64 })));
         }
         for (id, folder, lifecycle) in located {
-            self.record_git(GitRecord::Located(id, folder))?;
+            self.store.record_git(GitRecord::Located(id, folder))?;
             visits.push((id, lifecycle));
         }
         Ok(visits)
@@ -123,7 +95,7 @@ impl Session<'_> {
 
     /// An inode's number is used again at once, so a move also shows in some file that has kept its time.
     fn has_files_of(&self, folder: &GitFolder, repository: &Repository) -> bool {
-        let Ok(Some(dir)) = self.open_git_folder(folder) else { return false };
+        let Ok(Some(dir)) = self.copy.open_git_folder(folder) else { return false };
         ["description", "config", "HEAD"].into_iter().any(|name| {
             let both = dir.stat(name).ok().flatten().zip(repository.files.get(&git_path(name)));
             both.is_some_and(|(now, known)| (now.inode, now.mtime) == (known.inode, known.mtime))

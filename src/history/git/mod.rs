@@ -11,6 +11,7 @@ mod index_file;
 mod items;
 mod object_set;
 mod plan;
+mod preserve;
 mod reflog;
 mod report;
 mod rewind;
@@ -21,8 +22,13 @@ mod undo;
 mod walk;
 mod write;
 
+pub(super) use apply::apply;
 pub use coverage::GitCoverage;
 pub(super) use plan::GitPlan;
+pub(super) use preserve::{has_current_copy, is_in_repository};
 pub use report::{GitReport, GitSkipReason, SkippedGitMove};
+pub(super) use scan::{GitScanner, remove_stale_locks};
+pub(super) use snapshot::{plan_restore, snapshot};
+pub(super) use undo::{net_changes, plan_undo};
 
 pub use super::model::git::{GitChange, GitMoveKind, GitNotice, GitSummary};

@@ -3,13 +3,13 @@
 use super::report::{GitReport, GitSkipReason, SkippedGitMove};
 use crate::{
     history::{
-        error::Result,
         model::{
             git::{GitChange, GitFiles, GitFolder, GitMoveKind, GitRole, ItemDiff, RepositoryId, split_worktree},
             moves::Move,
         },
         selection::PathSelection,
-        session::Session,
+        store::Store,
+        working_copy::WorkingCopy,
     },
     tree::RelPath,
     workspace::git::{LockOwner, wait_for_locks},
@@ -89,18 +89,16 @@ impl RepositoryPlan {
     }
 }
 
-impl Session<'_> {
-    pub(super) fn finish_plan(&self, mut plan: GitPlan) -> Result<GitPlan> {
-        plan.repositories.sort_by(|one, other| one.folder.cmp(&other.folder));
-        plan.report.tidy();
-        plan.locked = plan.repositories.iter().find_map(|own| {
-            let dir = self.open_git_folder(&self.store.git.get(own.id)?.folder).ok()??;
-            let paths = lock_paths(&own.steps);
-            let paths: Vec<_> = paths.iter().map(RelPath::as_path).collect();
-            Some(lock_name(&own.folder, &wait_for_locks(&dir, &paths, LockOwner::Undo)?.into()))
-        });
-        Ok(plan)
-    }
+pub(super) fn finish_plan(store: &Store, copy: WorkingCopy, mut plan: GitPlan) -> GitPlan {
+    plan.repositories.sort_by(|one, other| one.folder.cmp(&other.folder));
+    plan.report.tidy();
+    plan.locked = plan.repositories.iter().find_map(|own| {
+        let dir = copy.open_git_folder(&store.git.get(own.id)?.folder).ok()??;
+        let paths = lock_paths(&own.steps);
+        let paths: Vec<_> = paths.iter().map(RelPath::as_path).collect();
+        Some(lock_name(&own.folder, &wait_for_locks(&dir, &paths, LockOwner::Undo)?.into()))
+    });
+    plan
 }
 
 /// The outer repository lies beneath no path, so only a request for everything takes it in.

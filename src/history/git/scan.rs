@@ -1,8 +1,9 @@
-//! Bringing the git index up to date, and telling what that amounts to.
+//! Bringing the mirror of the repositories up to date, and telling what that amounts to.
 
 use std::time::{Duration, Instant};
 
 use super::{
+    bulk::UncopiedObjects,
     copies::has_copy,
     identify::Visit,
     items::{checkouts, diff_items, items_of},
@@ -17,11 +18,13 @@ use crate::{
             RepositoryDiff, RepositoryId, split_worktree,
         },
         notice::Notice,
-        session::Session,
+        store::Store,
+        working_copy::WorkingCopy,
     },
     tree::{RelPath, StatDigest},
     workspace::{
-        git::{LockOwner, OuterRepository, open_folder, remove_stale_locks},
+        self,
+        git::{LockOwner, OuterRepository, open_folder},
         watch::Changes,
     },
 };
@@ -36,27 +39,42 @@ pub struct GitScan {
     pub pending: u64,
 }
 
-impl Session<'_> {
-    /// Looks at the repositories at or beneath `top`. Objects are copied until `copy_until`.
-    pub(in crate::history) fn scan_git(&mut self, top: &RelPath, copy_until: Instant) -> Result<GitScan> {
-        let changed = match top.is_root().then(|| self.history.git_feed.take()) {
-            Some(Changes::Known(changed)) if self.store.is_compared => {
-                changed.paths.iter().map(|path| RelPath::from(path.as_path())).collect()
-            }
-            _ => vec![top.clone()],
-        };
-        // Until a whole scan has ended, a repository that history does not know may have been there all along.
-        let if_unknown = self.store.is_compared.then_some(Lifecycle::Created);
-        let outer = self.outer_repository().filter(|_| top.is_root());
-        *self.history.git_paths.lock() = self.store.index.git_paths().map(|path| path.as_path().to_owned()).collect();
-        let visits = self.match_folders(&changed, outer.as_ref(), if_unknown);
-        let scanned = visits.and_then(|visits| self.visit_repositories(visits, copy_until));
-        scanned.inspect_err(|_| self.history.git_feed.invalidate())
+pub struct GitScanner<'a> {
+    pub(super) store: &'a mut Store,
+    pub(super) copy: WorkingCopy<'a>,
+    pub(super) notices: &'a mut Vec<Notice>,
+}
+
+impl<'a> GitScanner<'a> {
+    pub fn new(store: &'a mut Store, copy: WorkingCopy<'a>, notices: &'a mut Vec<Notice>) -> Self {
+        Self { store, copy, notices }
     }
 
-    pub(super) fn visit_repositories(&mut self, visits: Vec<Visit>, copy_until: Instant) -> Result<GitScan> {
+    /// Looks at the repositories at or beneath `top`. Objects are copied until `copy_until`, and without that only if
+    /// they are few.
+    pub fn scan(&mut self, top: &RelPath, copy_until: Option<Instant>) -> Result<GitScan> {
+        let (mut changed, mut outer) = (vec![top.clone()], None);
+        if top.is_root() {
+            outer = self.copy.outer_repository();
+            if let Changes::Known(known) = self.copy.watch.git_feed.take()
+                && self.store.is_compared()
+            {
+                changed = known.paths.iter().map(|path| RelPath::from(path.as_path())).collect();
+            }
+        }
+        // Until a whole scan has ended, a repository that history does not know may have been there all along.
+        let if_unknown = if self.store.is_compared() { Some(Lifecycle::Created) } else { None };
+        let visits = self.match_folders(&changed, outer.as_ref(), if_unknown);
+        let scanned = visits.and_then(|visits| self.visit_repositories(visits, copy_until));
+        if scanned.is_err() {
+            self.copy.watch.git_feed.invalidate();
+        }
+        scanned
+    }
+
+    pub(super) fn visit_repositories(&mut self, visits: Vec<Visit>, copy_until: Option<Instant>) -> Result<GitScan> {
         let was_covered = self.store.git.repositories().all(|(_, repository)| repository.uncopied.is_empty());
-        let is_first = !self.store.is_compared;
+        let is_first = !self.store.is_compared();
         if is_first {
             self.forget_lost_copies()?;
         }
@@ -64,7 +82,12 @@ impl Session<'_> {
         for (id, lifecycle) in visits {
             diffs.extend(self.scan_repository(id, lifecycle, serial)?);
         }
-        let backlog = self.copy_bulk(copy_until.max(Instant::now() + MIN_COPY_TIME))?;
+        let backlog = if copy_until.is_some() || self.has_little_to_copy() {
+            let soonest = Instant::now() + MIN_COPY_TIME;
+            self.copy_bulk(copy_until.map_or(soonest, |until| until.max(soonest)))?
+        } else {
+            UncopiedObjects::default()
+        };
         if backlog.unfit_bytes > 0 && (is_first || was_covered) {
             self.notices.push(Notice::Git(GitNotice::ObjectsNotCovered { bytes: backlog.unfit_bytes }));
         }
@@ -76,18 +99,6 @@ impl Session<'_> {
             }
         }
         Ok(GitScan { diff: GitDiff { repositories }, pending: backlog.pending })
-    }
-
-    /// An undo holds git's locks only while it has the store, so any that are there now were left by a killed one.
-    pub(in crate::history) fn remove_stale_git_locks(&self) {
-        for (_, repository) in self.store.git.repositories() {
-            let Ok(Some(top)) = self.open_git_folder(&repository.folder) else { continue };
-            let folders = repository.files.iter().filter(|(_, file)| file.is_folder()).map(|(path, _)| path.as_path());
-            let folders = folders.filter(|path| !path.starts_with("objects"));
-            for dir in folders.filter_map(|path| open_folder(&top, path).ok()?) {
-                remove_stale_locks(&dir, LockOwner::Undo);
-            }
-        }
     }
 
     /// Has the files whose copies the store has lost read again.
@@ -104,7 +115,7 @@ impl Session<'_> {
                 }
             }
         }
-        records.into_iter().try_for_each(|record| self.record_git(record))
+        records.into_iter().try_for_each(|record| self.store.record_git(record))
     }
 
     /// Also says whether an object file has gone.
@@ -116,8 +127,8 @@ impl Session<'_> {
     ) -> Result<Option<(RepositoryDiff, bool)>> {
         let Some(known) = self.store.git.get(id) else { return Ok(None) };
         let (folder, is_deleted) = (known.folder.clone(), matches!(lifecycle, Some(Lifecycle::Deleted { .. })));
-        let outer = folder.inside().is_none().then(|| self.outer_repository()).flatten();
-        let dir = self.open_git_folder(&folder).ok().flatten().filter(|_| !is_deleted);
+        let outer = if folder.inside().is_none() { self.copy.outer_repository() } else { None };
+        let dir = if is_deleted { None } else { self.copy.open_git_folder(&folder).ok().flatten() };
         let found = match &dir {
             Some(dir) => walk(dir, known, outer.as_ref(), &mut self.store.objects)?,
             None if is_deleted => known.files.keys().map(|path| (path.clone(), None)).collect(),
@@ -149,7 +160,7 @@ impl Session<'_> {
         Ok(lifecycle.map(|_| (diff, has_pruned && !is_deleted)))
     }
 
-    /// Puts what was found into the git index, and what it takes away into `diff`. True if that is an object file.
+    /// Puts what was found into the mirror, and what it takes away into `diff`. True if that is an object file.
     fn record_observation(
         &mut self,
         dir: Option<&Dir>,
@@ -164,7 +175,7 @@ impl Session<'_> {
                 is_pruned = true;
                 let pruned =
                     has_copy(&self.store.objects, &known).then_some(PrunedFile { file: known, serial: diff.serial });
-                self.record_git(GitRecord::Pruned(diff.id, path.clone(), pruned))?;
+                self.store.record_git(GitRecord::Pruned(diff.id, path.clone(), pruned))?;
             }
             (Some(known), None) if dir.is_none() || comes_back_with_items(&path, &known) => {
                 diff.vanished.insert(path.clone(), known);
@@ -177,7 +188,7 @@ impl Session<'_> {
                     if pruned.file.size == file.size {
                         file.content = pruned.file.content.clone();
                     }
-                    self.record_git(GitRecord::Pruned(diff.id, path.clone(), None))?;
+                    self.store.record_git(GitRecord::Pruned(diff.id, path.clone(), None))?;
                 }
             }
             // Git never rewrites an object, but `sed -i` over the whole project does.
@@ -190,7 +201,19 @@ impl Session<'_> {
             }
             _ => {}
         }
-        self.record_git(GitRecord::Seen(diff.id, path, file)).map(|()| is_pruned)
+        self.store.record_git(GitRecord::Seen(diff.id, path, file)).map(|()| is_pruned)
+    }
+}
+
+/// An undo holds git's locks only while it has the store, so any that are there now were left by a killed one.
+pub fn remove_stale_locks(store: &Store, copy: WorkingCopy) {
+    for (_, repository) in store.git.repositories() {
+        let Ok(Some(top)) = copy.open_git_folder(&repository.folder) else { continue };
+        let folders = repository.files.iter().filter(|(_, file)| file.is_folder()).map(|(path, _)| path.as_path());
+        let folders = folders.filter(|path| !path.starts_with("objects"));
+        for dir in folders.filter_map(|path| open_folder(&top, path).ok()?) {
+            workspace::git::remove_stale_locks(&dir, LockOwner::Undo);
+        }
     }
 }
 

@@ -3,13 +3,7 @@
 //! Git may be running. It packs a ref before it deletes the loose one, and writes an object before any ref that names
 //! it, so reading loose refs, then packed refs, then objects misses nothing.
 
-use std::{
-    ffi::OsStr,
-    fs::File,
-    io::{Read, Seek},
-    os::unix::ffi::OsStrExt,
-    time::SystemTime,
-};
+use std::{ffi::OsStr, fs::File, io::Seek, os::unix::ffi::OsStrExt, time::SystemTime};
 
 use super::{copies::store_item, items::hash_kind, staged::staged_hash};
 use crate::{
@@ -19,7 +13,7 @@ use crate::{
         model::git::{GitContent, GitFile, GitRole, Repository, split_worktree},
         store::Objects,
     },
-    tree::{RelPath, StatDigest},
+    tree::{self, Entry, RelPath, StatDigest, observe},
     workspace::git::{MAX_GIT_FOLDER_DEPTH, OuterRepository},
 };
 
@@ -79,10 +73,10 @@ impl FolderWalk<'_> {
         }
         let unread = |content| GitFile::new(&stat, StatDigest::unless_racy(&stat, self.since), content);
         let file = match stat.kind {
-            FileKind::Link => parent
-                .read_link(path.name())
-                .ok()
-                .map(|target| unread(GitContent::Link(target.as_os_str().as_bytes().into()))),
+            FileKind::Link => match observe(parent, path.name(), &stat) {
+                Ok(Entry::Link { target, .. }) => Some(unread(GitContent::Link(target))),
+                _ => None,
+            },
             FileKind::File if role.is_bulk() || stat.size > MAX_ITEM_BYTES => {
                 Some(unread(GitContent::Pieces(Vec::new())))
             }
@@ -172,8 +166,5 @@ fn open_item(dir: &Dir, name: &OsStr) -> Option<(File, Stat)> {
 
 /// All of a file that is no object. `None` if it cannot be read, or is too large.
 pub fn read_file(dir: &Dir, name: &OsStr) -> Option<(Vec<u8>, Stat)> {
-    let (file, stat) = open_item(dir, name)?;
-    let mut bytes = Vec::with_capacity(stat.size as usize);
-    file.take(stat.size).read_to_end(&mut bytes).ok()?;
-    Some((bytes, stat))
+    tree::read_file(dir, name, MAX_ITEM_BYTES).ok()
 }

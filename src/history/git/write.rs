@@ -1,6 +1,6 @@
 //! Writing single files into a git folder, each whole and through no link.
 
-use std::{collections::BTreeSet, ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path};
+use std::{collections::BTreeSet, fs::File, io};
 
 use bstr::ByteSlice;
 
@@ -9,11 +9,10 @@ use crate::{
     error::os_message,
     fs::{Dir, FileKind},
     history::{
-        error::HistoryError,
         model::git::{GitContent, GitFile, GitRole, split_worktree},
         store::Objects,
     },
-    tree::RelPath,
+    tree::{Attributes, Expected, PutError, RelPath, Tree, Wanted, stat_at},
     workspace::git::open_folder,
 };
 
@@ -23,64 +22,50 @@ impl From<io::Error> for GitSkipReason {
     }
 }
 
-impl From<HistoryError> for GitSkipReason {
-    fn from(error: HistoryError) -> Self {
-        if matches!(error, HistoryError::Damaged) { Self::NoCopy } else { Self::Failed(error.to_string()) }
+impl From<PutError> for GitSkipReason {
+    fn from(error: PutError) -> Self {
+        match error {
+            PutError::Changed => Self::ChangedSince,
+            PutError::Damaged => Self::NoCopy,
+            PutError::Io(error) => error.into(),
+        }
     }
 }
 
-/// Opens the folder that holds `path`, and makes those on the way that are missing.
-pub fn make_parent(top: &Dir, path: &RelPath) -> io::Result<Dir> {
-    let names = path.split().0.split(|byte| *byte == b'/').filter(|name| !name.is_empty());
-    names.map(OsStr::from_bytes).try_fold(top.reopen()?, |dir, name| {
-        dir.open_dir(name).or_else(|_| dir.ensure_dir(name, 0o777).inspect(|_| dir.chown_to_parent_owner(name)))
-    })
-}
-
-/// Makes `path` as `file` has it, in place of any file or empty folder that is there.
+/// Makes `path` as `file` has it, in place of any file or empty folder that is there. Git's locks guard against a race.
 pub fn put(objects: &mut Objects, top: &Dir, path: &RelPath, file: &GitFile) -> Result<(), GitSkipReason> {
-    let (dir, name) = (make_parent(top, path)?, path.name());
-    if !file.is_folder() {
-        let _ = dir.remove_dir(name);
+    let mut tree = Tree::new(top);
+    tree.make_parents(path)?;
+    let mut attributes = Attributes::of_mode(file.mode & 0o777);
+    // Git trusts an entry's cached times only if they are older than the index itself.
+    if GitRole::of(path) == GitRole::Index {
+        attributes.mtime = Some(file.mtime);
     }
-    match &file.content {
-        GitContent::Folder => {
-            dir.ensure_dir(name, 0o700)?;
-            dir.chown_to_parent_owner(name);
-            // Some shared folders have no modes to set.
-            let _ = dir.set_mode(name, file.mode & 0o2777 | 0o700);
-        }
-        GitContent::Link(target) => {
-            remove(top, path)?;
-            dir.symlink(Path::new(OsStr::from_bytes(target)), name)?;
-            dir.chown_to_parent_owner(name);
-        }
-        GitContent::Inline(_) | GitContent::Pieces(_) => {
-            let mut staged = dir.stage(0o600)?;
-            write_copy(objects, file, &mut staged.file)??;
-            staged.inherit_from_folder(file.mode & 0o777);
-            staged.replace(name)?;
-            // Git trusts an entry's cached times only if they are older than the index itself.
-            if GitRole::of(path) == GitRole::Index {
-                dir.set_mtime(name, Some(file.mtime))?;
-            }
-        }
+    let mut fill = |out: &mut File| Ok(write_copy(objects, file, out)??);
+    let wanted = match &file.content {
+        GitContent::Folder => Wanted::Folder(0o700),
+        GitContent::Link(target) => Wanted::Link(target, None),
+        GitContent::Inline(_) | GitContent::Pieces(_) => Wanted::File(attributes, &mut fill),
+    };
+    tree.put(path, Expected::Anything, wanted)?;
+    if file.is_folder() {
+        // Some shared folders have no modes to set.
+        let _ = tree.put(path, Expected::Anything, Wanted::Attributes(Attributes::of_mode(file.mode & 0o2777 | 0o700)));
     }
     Ok(())
 }
 
 /// As [`put`], unless something is there.
 pub fn put_if_missing(objects: &mut Objects, top: &Dir, path: &RelPath, file: &GitFile) -> Result<(), GitSkipReason> {
-    let is_there = path.open_parent(top).is_ok_and(|dir| matches!(dir.stat(path.name()), Ok(Some(_))));
-    if is_there { Ok(()) } else { put(objects, top, path, file) }
+    if matches!(stat_at(top, path), Ok(Some(_))) { Ok(()) } else { put(objects, top, path, file) }
 }
 
-/// Removes the file at `path`, if there is one.
-pub fn remove(top: &Dir, path: &RelPath) -> io::Result<()> {
-    match path.open_parent(top).and_then(|dir| dir.remove_file(path.name())) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
-        removed => removed,
+/// Removes the file or empty folder at `path`, if there is one.
+pub fn remove(top: &Dir, path: &RelPath) -> Result<(), GitSkipReason> {
+    if stat_at(top, path)?.is_some() {
+        Tree::new(top).put(path, Expected::Anything, Wanted::Nothing)?;
     }
+    Ok(())
 }
 
 /// Removes the folders above `path` that are empty. An empty `rebase-merge` would still be a rebase in progress.

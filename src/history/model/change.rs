@@ -13,33 +13,9 @@ use super::{
     summary::Summary,
 };
 use crate::{
-    text::escape::truncate_chars,
     tree::{Diff, Hash},
+    writers::{Agent, CallInfo},
 };
-
-/// One call that may change files.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CallInfo {
-    /// Tells this call from every other.
-    pub token: u64,
-    pub tool: String,
-    pub subject: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub undoes: Option<Undoes>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Undoes {
-    pub change: String,
-    /// False if it was limited to some paths, and others are still to be undone.
-    pub whole: bool,
-    /// The further changes that an undo of a run takes back.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub others: Vec<String>,
-    /// Whether it was asked for the whole, but had to leave some paths.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub left: bool,
-}
 
 /// How much of a change has been taken back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,18 +23,6 @@ pub enum UndoState {
     Standing,
     PartlyUndone,
     Undone,
-}
-
-impl CallInfo {
-    /// `subject` is the call's command or path.
-    pub fn new(tool: &str, subject: &str) -> Self {
-        Self { token: fastrand::u64(..), tool: tool.to_owned(), subject: truncate_chars(subject, 2000), undoes: None }
-    }
-
-    /// The name under which this call writes a file before renaming it. Scans leave it out.
-    pub fn staged_name(&self) -> String {
-        format!(".mcp-tmp-{:016x}", self.token)
-    }
 }
 
 /// Why a change may hold more than its call did.
@@ -82,13 +46,29 @@ pub struct Origin {
     /// Other calls that were running, and may have had a part in it.
     #[serde(skip_serializing_if = "is_default")]
     pub alongside: Vec<CallInfo>,
+    /// The jobs that were running, and whose writes are not known.
     #[serde(skip_serializing_if = "is_default")]
     pub jobs: Vec<String>,
+    /// The job that the call's command has become.
+    #[serde(skip_serializing_if = "is_default")]
+    pub as_job: Option<String>,
 }
 
 impl Origin {
     pub fn of(cause: &CallInfo) -> Self {
         Self { cause: Some(cause.clone()), ..Self::default() }
+    }
+
+    pub fn agent(&self) -> Option<&Agent> {
+        self.cause.as_ref()?.agent.as_ref()
+    }
+
+    /// Whether it was made from outside, or by an undo or a restore that the person asked for.
+    pub fn is_by_person(&self) -> bool {
+        match &self.cause {
+            Some(cause) => ["undo", "restore", "review"].contains(&cause.tool.as_str()),
+            None => self.jobs.is_empty(),
+        }
     }
 
     pub fn is_by(&self, call: &CallInfo) -> bool {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 
 #[derive(Debug, Default)]
@@ -12,6 +13,10 @@ pub struct Clock {
 impl Clock {
     pub fn now(&self) -> SystemTime {
         SystemTime::now() + *self.ahead.lock()
+    }
+
+    pub fn timestamp(&self) -> Timestamp {
+        Timestamp::try_from(self.now()).unwrap_or_default()
     }
 
     /// Files written so far then count as old enough for their stamps to be trusted. So do later ones.

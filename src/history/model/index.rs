@@ -14,6 +14,8 @@ pub struct Index {
     root: Option<IndexEntry>,
     listings: HashMap<RelPath, FolderEntries>,
     git_paths: BTreeSet<RelPath>,
+    /// The entries inside rebuildable folders. Those folders are not listed, and [`Self::tree`] does not enter them.
+    adopted: BTreeSet<RelPath>,
     waiting: WaitingFiles,
 }
 
@@ -39,6 +41,26 @@ impl Index {
     /// Every entry named `.git`, of any kind.
     pub fn git_paths(&self) -> impl Iterator<Item = &RelPath> {
         self.git_paths.iter()
+    }
+
+    pub fn adopted(&self) -> &BTreeSet<RelPath> {
+        &self.adopted
+    }
+
+    pub fn is_adopted(&self, path: &RelPath) -> bool {
+        self.adopted.contains(path)
+    }
+
+    /// The nearest entry at or above `path` that history leaves alone, and why.
+    pub fn skipped_at_or_above(&self, path: &RelPath) -> Option<(RelPath, UntrackedReason)> {
+        for each in std::iter::once(path.clone()).chain(path.ancestors()) {
+            match self.state(&each) {
+                Some(Entry::Skipped(reason)) => return Some((each, *reason)),
+                Some(_) if !self.is_adopted(&each) => return None,
+                _ => {}
+            }
+        }
+        None
     }
 
     pub fn waiting(&self) -> WaitingFiles {
@@ -72,7 +94,10 @@ impl Index {
     /// `top` and all beneath it, in path order.
     pub fn tree(&self, top: &RelPath) -> impl Iterator<Item = (RelPath, &IndexEntry)> + use<'_> {
         let mut first = self.get(top).map(|entry| (top.clone(), entry));
-        let mut open = vec![(top.clone(), self.listing(top).iter())];
+        let mut open = Vec::new();
+        if self.state(top).is_some_and(Entry::is_folder) {
+            open.push((top.clone(), self.listing(top).iter()));
+        }
         std::iter::from_fn(move || {
             while first.is_none() {
                 let (folder, rest) = open.last_mut()?;
@@ -90,24 +115,35 @@ impl Index {
         })
     }
 
-    /// What stops being a folder loses what was beneath it. An entry whose parent is no folder is ignored.
+    /// What stops being a folder, or a rebuildable one, loses what was beneath it. An entry whose parent is neither
+    /// is ignored.
     pub fn set(&mut self, path: &RelPath, entry: Option<IndexEntry>) {
-        if !entry.as_ref().is_some_and(|entry| entry.state.is_folder()) {
+        let keeps_contents = match (self.state(path), entry.as_ref().map(|entry| &entry.state)) {
+            (Some(old), Some(new)) => {
+                old.may_hold_entries() && new.may_hold_entries() && old.is_folder() == new.is_folder()
+            }
+            _ => false,
+        };
+        if !keeps_contents {
             self.forget_beneath(path);
         }
         let Some(parent) = path.parent() else {
             self.root = entry;
             return;
         };
-        let name = path.split().1;
-        if !self.listings.contains_key(&parent) && !self.state(&parent).is_some_and(Entry::is_folder) {
-            return;
+        let Some(holder) = self.state(&parent).filter(|state| state.may_hold_entries()) else { return };
+        if entry.is_none() {
+            self.adopted.remove(path);
+        } else if !holder.is_folder() || self.is_adopted(&parent) {
+            self.adopted.insert(path.clone());
         }
-        let listing = self.listings.entry(parent).or_default();
+        let (name, listing) = (path.split().1, self.listings.entry(parent).or_default());
         let old = match entry {
             Some(entry) => {
                 self.waiting.count(&entry.state, 1);
-                self.git_paths.extend((name == b".git").then(|| path.clone()));
+                if name == b".git" {
+                    self.git_paths.insert(path.clone());
+                }
                 listing.insert(name, entry)
             }
             None => {
@@ -125,7 +161,10 @@ impl Index {
         while let Some((folder, listing)) = gone.pop() {
             self.git_paths.remove(&folder.join(b".git"));
             listing.values().for_each(|entry| self.waiting.count(&entry.state, -1));
-            let folders = listing.iter().filter(|(_, entry)| entry.state.is_folder());
+            if !self.adopted.is_empty() {
+                listing.keys().for_each(|name| _ = self.adopted.remove(&folder.join(name)));
+            }
+            let folders = listing.iter().filter(|(_, entry)| entry.state.may_hold_entries());
             gone.extend(folders.filter_map(|(name, _)| self.listings.remove_entry(&folder.join(name))));
         }
     }

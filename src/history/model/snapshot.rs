@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{change::UnixTime, defaults::is_default, summary::UntrackedPaths};
-use crate::tree::{Entry, Hash};
+use crate::{
+    fs::FileTime,
+    tree::{Entry, Hash},
+};
 
 /// Stored as CBOR: fields keep their names, and a new one needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,6 +14,9 @@ pub struct Snapshot {
     pub id: String,
     pub serial: u64,
     pub time: UnixTime,
+    /// What `time` leaves out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nanoseconds: u32,
     pub description: String,
     pub files: u64,
     pub bytes: u64,
@@ -21,6 +27,12 @@ pub struct Snapshot {
     /// The object that holds its [`GitSnapshot`](super::git::GitSnapshot).
     #[serde(default, skip_serializing_if = "is_default")]
     pub git: Option<Hash>,
+}
+
+impl Snapshot {
+    pub fn exact_time(&self) -> FileTime {
+        (self.time.seconds(), self.nanoseconds)
+    }
 }
 
 pub type Tree = Vec<TreeItem>;

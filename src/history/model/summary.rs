@@ -26,6 +26,10 @@ pub struct PathSample {
 impl PathSample {
     const MAX_PATHS: usize = 5;
 
+    pub fn of(paths: &[RelPath]) -> Self {
+        Self { count: paths.len() as u64, first: paths.iter().take(Self::MAX_PATHS).cloned().collect() }
+    }
+
     pub fn add(&mut self, path: &RelPath) {
         self.count += 1;
         if self.first.len() < Self::MAX_PATHS {
@@ -134,7 +138,9 @@ impl Summary {
             // A folder that was not listed before has lost nothing that history could name.
             let before =
                 diff.before.as_ref().and_then(Entry::untracked_reason).filter(|_| !diff.states().any(Entry::is_folder));
-            let reason = before.or_else(|| diff.after.as_ref().and_then(Entry::untracked_reason));
+            // An undo copies a large file before it replaces it.
+            let after = diff.after.as_ref().and_then(Entry::untracked_reason);
+            let reason = before.or(after.filter(|reason| *reason != UntrackedReason::TooLarge));
             if let Some(reason) = reason.filter(|_| !hidden.is_some_and(|folder| diff.path.is_within(folder))) {
                 summary.untracked.add(reason, &diff.path);
                 hidden = (reason == UntrackedReason::Rebuildable).then_some(&diff.path);

@@ -80,7 +80,7 @@ pub fn keep_databases_whole(
     let is_lone_database = |path: &RelPath| {
         let has_whole_pages = |state: &Entry| state.size() > 0 && state.size().is_multiple_of(MIN_PAGE_BYTES);
         let present = plan.moves.present_path(path).filter(|present| index.state(present).is_some_and(has_whole_pages));
-        let opened = present.and_then(|path| path.open_parent(session.root()).ok()?.open_file(path.name()).ok());
+        let opened = present.and_then(|path| path.open_parent(session.copy.root()).ok()?.open_file(path.name()).ok());
         opened.is_some_and(|(file, _)| has_header(&file))
     };
     let changing = plan.steps.iter().filter(|step| step.is_change() && !step.states().any(Entry::is_folder));
@@ -100,7 +100,7 @@ pub fn keep_databases_whole(
     };
     for files in databases {
         let is_open = |path: &RelPath| {
-            let opened = path.open_parent(session.root()).and_then(|dir| Ok((dir.open_file(path.name())?.0, dir)));
+            let opened = path.open_parent(session.copy.root()).and_then(|dir| Ok((dir.open_file(path.name())?.0, dir)));
             opened.is_ok_and(|(file, dir)| dir.is_open_for_writing(&file) || has_record_lock(&file))
         };
         let must_stay = |file: &&RelPath| {

@@ -1,15 +1,13 @@
 //! Undo and restore. Both record the present, plan the difference, apply it, and are changes themselves.
 
 mod apply;
-mod cursor;
 mod database;
-mod folder;
-mod moves;
 mod plan;
 mod report;
 mod restore;
 mod rounds;
 mod syntax;
+mod times;
 mod undo;
 mod worktrees;
 mod write;

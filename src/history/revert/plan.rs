@@ -42,6 +42,15 @@ impl RevertPlan {
         self.left.values().any(SkipReason::is_conflict)
     }
 
+    /// The present paths of the files that it would replace or remove if they had a copy.
+    pub fn large_files_in_the_way(&self) -> Vec<RelPath> {
+        let lacks_copy = |reason: &SkipReason| {
+            matches!(reason, SkipReason::NoCopyOfPresent(UntrackedReason::TooLarge | UntrackedReason::NoRoom))
+        };
+        let left = self.left.iter().filter(|(_, reason)| lacks_copy(reason));
+        left.filter_map(|(path, _)| self.moves.present_path(path)).collect()
+    }
+
     pub fn step(&self, path: &RelPath) -> Option<&Diff> {
         self.steps.binary_search_by(|step| step.path.cmp(path)).ok().map(|at| &self.steps[at])
     }
@@ -181,7 +190,9 @@ impl<'a> Planner<'a> {
             Ok(PathVersion { state, unstored: None }) => self.want(path, state.as_ref()),
             Ok(PathVersion { state, unstored: Some(merged) }) => {
                 let sides = [self.state(path), start].map(PathVersion::stored);
-                match syntax_broken_by_merge(objects, path, &merged, &sides)?.filter(|_| self.checks_syntax) {
+                let broken =
+                    if self.checks_syntax { syntax_broken_by_merge(objects, path, &merged, &sides)? } else { None };
+                match broken {
                     Some(line) => self.leave(path, SkipReason::BreaksSyntax(line)),
                     None => {
                         self.want(path, state.as_ref());
@@ -233,7 +244,11 @@ impl<'a> Planner<'a> {
             if wanted.is_some() {
                 let will_be = |folder: &RelPath| steps.get(folder).map_or_else(|| self.state(folder), Option::as_ref);
                 let missing: Vec<_> = path.ancestors().take_while(|folder| will_be(folder).is_none()).collect();
-                if !path.ancestors().nth(missing.len()).is_none_or(|it| will_be(&it).is_some_and(Entry::is_folder)) {
+                if !path
+                    .ancestors()
+                    .nth(missing.len())
+                    .is_none_or(|it| will_be(&it).is_some_and(Entry::may_hold_entries))
+                {
                     self.leave(&path, SkipReason::NoFolder);
                     continue;
                 }

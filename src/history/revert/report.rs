@@ -14,10 +14,11 @@ use crate::{
             summary::{PathSample, visible_diffs},
         },
         notice::Notice,
-        run::{RunInfo, SkipReason},
+        run::{Authors, RunInfo, SkipReason},
         selection::PathSelection,
     },
     tree::{Diff, RelPath},
+    writers::{Agent, CallInfo},
 };
 
 pub struct RevertRequest<'a> {
@@ -27,8 +28,10 @@ pub struct RevertRequest<'a> {
     pub dry_run: bool,
     /// For a run: do the rest if some files conflict.
     pub partial: bool,
-    /// For a run: also take back what a job or an interrupted call may have done.
-    pub include_jobs: bool,
+    /// Whose changes it takes, where no id names one.
+    pub authors: Authors,
+    /// Who asks. `None` for the person.
+    pub agent: Option<Agent>,
     /// For a run: fail if a change newer than this [`RunInfo::newest_serial`] would be taken back.
     pub seen_through: Option<u64>,
     /// Stops it only until its first write, since half of an undo is worse than all of it.
@@ -43,10 +46,16 @@ impl<'a> RevertRequest<'a> {
             selection,
             dry_run: false,
             partial: false,
-            include_jobs: false,
+            authors: Authors::default(),
+            agent: None,
             seen_through: None,
             cancel: CancellationToken::new(),
         }
+    }
+
+    /// The revert as a call, with what it is about.
+    pub(super) fn call(&self, subject: &str) -> CallInfo {
+        CallInfo { agent: self.agent.clone(), ..CallInfo::new(self.tool, subject) }
     }
 }
 
@@ -112,8 +121,6 @@ pub enum UndoSubject {
 #[derive(Debug)]
 pub struct UndoReport {
     pub subject: UndoSubject,
-    /// Whether it takes back a command that ran long enough for the person to have saved a file meanwhile.
-    pub has_long_command: bool,
     pub outcome: RevertOutcome,
 }
 
@@ -122,7 +129,5 @@ pub struct RestoreReport {
     pub snapshot: Snapshot,
     /// The reverted paths that something other than a call had changed.
     pub changed_from_outside: Vec<RelPath>,
-    /// Files got older times, while build output that is newer may have stayed.
-    pub may_leave_stale_builds: bool,
     pub outcome: RevertOutcome,
 }

@@ -5,38 +5,34 @@ use super::{
     plan::RevertPlan,
     report::{RestoreReport, RevertRequest},
     rounds::Revert,
+    times::{date_from_now, has_later_output},
 };
 use crate::{
     history::{
         error::{HistoryError, Result},
-        model::{
-            change::{CallInfo, Change},
-            snapshot::Snapshot,
-            summary::visible_diffs,
-        },
+        git,
+        model::{change::Change, entry::share_copies, snapshot::Snapshot, summary::visible_diffs},
         run::range::{Attribution, attribution},
         selection::PathSelection,
         session::{History, Session},
         store::{Store, unless_damaged},
     },
-    tree::{Diff, Entry, RelPath, UntrackedReason},
+    tree::{Entry, RelPath},
+    writers::CallInfo,
 };
 
 impl History {
     /// Makes the selection as it was in the snapshot `id`.
     pub fn restore(&self, id: &str, request: &RevertRequest) -> Result<RestoreReport> {
         let snapshot = self.wait_for_session(&mut Vec::new(), |session| session.store.snapshot(id).cloned())?;
-        let cause = CallInfo::new(request.tool, &snapshot.id);
-        let mut restore = Restore { snapshot, request, cause, settled: None, outside: Vec::new(), skips_output: false };
+        let cause = request.call(&snapshot.id);
+        let mut restore = Restore { snapshot, request, cause, chosen: None, outside: Vec::new() };
         let outcome = self.revert(request, &mut restore)?;
 
         let reverted = visible_diffs(&outcome.done).map(|(_, step)| &step.path);
         let changed_from_outside =
             reverted.filter(|path| restore.outside.binary_search(path).is_ok()).cloned().collect();
-        let is_older_source = |step: &Diff| step.is_change() && matches!(step.after, Some(Entry::File { .. }));
-        let may_leave_stale_builds = outcome.done.iter().any(is_older_source)
-            && (restore.skips_output || outcome.is_partial() || !request.selection.is_everything());
-        Ok(RestoreReport { snapshot: restore.snapshot, changed_from_outside, may_leave_stale_builds, outcome })
+        Ok(RestoreReport { snapshot: restore.snapshot, changed_from_outside, outcome })
     }
 }
 
@@ -45,40 +41,57 @@ struct Restore<'a> {
     request: &'a RevertRequest<'a>,
     cause: CallInfo,
     /// The selection as the first round read it.
-    settled: Option<PathSelection>,
+    chosen: Option<PathSelection>,
     /// The paths, in order, that something other than a call has changed since the snapshot.
     outside: Vec<RelPath>,
-    /// Whether the workspace has something that history leaves alone, and that a build may have written.
-    skips_output: bool,
 }
 
 impl Revert for Restore<'_> {
     const KEEPS_TIMES: bool = true;
 
     fn change_to_keep(&mut self, session: &mut Session) -> Result<Option<String>> {
-        Ok(session.store.next_to_undo().filter(|_| self.request.dry_run))
+        Ok(if self.request.dry_run { session.store.next_to_undo() } else { None })
     }
 
     fn plan(&mut self, session: &mut Session) -> Result<(RevertPlan, CallInfo)> {
         let store = &mut *session.store;
-        let contents = store.contents(&self.snapshot, self.request.selection)?;
-        let selection = match &mut self.settled {
+        let mut contents = store.contents(&self.snapshot, self.request.selection)?;
+        add_later_copies(store, self.snapshot.serial, &mut contents)?;
+        let selection = match &mut self.chosen {
             Some(selection) => selection,
             None => {
                 self.outside = changed_between_calls(store, self.snapshot.serial)?;
-                self.skips_output = store.index.entries().any(|entry| {
-                    matches!(entry.state, Entry::Skipped(UntrackedReason::Rebuildable | UntrackedReason::Excluded))
-                });
                 let existed = |path: &RelPath| contents.binary_search_by(|it| it.0.cmp(path)).is_ok();
-                let selection = self.request.selection.settle(|path| existed(path) || store.index.get(path).is_some());
-                self.settled.insert(selection.map_err(|path| HistoryError::NotIn(self.snapshot.id.clone(), path))?)
+                let selection =
+                    self.request.selection.choose_readings(|path| existed(path) || store.index.get(path).is_some());
+                self.chosen.insert(selection.map_err(|path| HistoryError::NotIn(self.snapshot.id.clone(), path))?)
             }
         };
         let mut plan = RevertPlan::restore(&store.index, &contents, selection);
         keep_databases_whole(session, &mut plan, None, selection)?;
-        plan.git = session.plan_git_restore(&self.snapshot, selection)?;
+        if has_later_output(&session.store.index, session.copy, &plan, self.snapshot.exact_time()) {
+            date_from_now(&mut plan.steps);
+        }
+        plan.git = git::plan_restore(session.store, session.copy, &self.snapshot, selection)?;
         Ok((plan, self.cause.clone()))
     }
+}
+
+/// A large file has no copy in a snapshot, but gets one when a call is about to destroy it.
+fn add_later_copies(store: &mut Store, serial: u64, contents: &mut [(RelPath, Entry)]) -> Result<()> {
+    if !contents.iter().any(|(_, entry)| entry.is_uncopied_file()) {
+        return Ok(());
+    }
+    let later: Vec<Change> = store.changes.iter().filter(|change| change.serial > serial).cloned().collect();
+    for change in later {
+        let mut diffs = unless_damaged(store.diffs(&change))?.unwrap_or_default();
+        for diff in &mut diffs {
+            if let Ok(at) = contents.binary_search_by(|(path, _)| path.cmp(&diff.path)) {
+                share_copies(diff.states_mut().chain([&mut contents[at].1]));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn changed_between_calls(store: &mut Store, serial: u64) -> Result<Vec<RelPath>> {

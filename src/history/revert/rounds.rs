@@ -10,13 +10,14 @@ use super::{
 use crate::{
     history::{
         error::{HistoryError, Result},
-        git::GitPlan,
-        model::change::CallInfo,
+        git::{self, GitPlan},
         notice::Notice,
+        preserve::copy_if_it_fits,
         run::{SkipReason, moves::MoveStep},
         session::{History, LOCK_TIMEOUT, Session},
     },
     tree::{Diff, Entry, UntrackedReason},
+    writers::{Announcement, CallInfo, Reader, WriterKind},
 };
 
 const MAX_ROUNDS: usize = 8;
@@ -55,20 +56,27 @@ impl History {
         for round in 0..MAX_ROUNDS {
             let cancel = if round == 0 { request.cancel.clone() } else { CancellationToken::new() };
             let (plan, cause, writes) = self.after_full_scan(keep.as_deref(), &cancel, &mut notices, |session| {
-                let (mut plan, cause) = revert.plan(session)?;
+                let (mut plan, mut cause) = revert.plan(session)?;
+                if copy_if_it_fits(session, plan.large_files_in_the_way())? {
+                    (plan, cause) = revert.plan(session)?;
+                }
                 if round > 0 {
                     plan.git = GitPlan::default();
                     plan.git.report = outcome.git.clone();
                 }
                 // Files without their refs would be half of an undo.
-                if let Some(lock) = plan.git.locked.clone().filter(|_| !request.dry_run && !request.partial) {
+                if !request.dry_run
+                    && !request.partial
+                    && let Some(lock) = plan.git.locked.clone()
+                {
                     return Err(HistoryError::GitLocked(lock));
                 }
                 outcome.is_refused = round == 0 && revert.is_all_or_nothing() && plan.has_conflict();
                 let writes = !(request.dry_run || outcome.is_refused || plan.is_empty());
                 if writes {
                     if running.is_none() {
-                        running = Some((session.announce(&cause)?, cause.clone()));
+                        running =
+                            Some(session.writers.announce(Announcement::new(cause.clone(), WriterKind::SelfRecording)));
                     }
                     // What is about to be overwritten will exist only in the store.
                     session.store.commit_durably()?;
@@ -84,7 +92,7 @@ impl History {
             let mut plan = applier.finish(&mut outcome.open);
             if !plan.git.is_empty() {
                 let git = std::mem::take(&mut plan.git);
-                plan.git.report = self.wait_for_session(&mut notices, |session| session.apply_git(git, &cause))?;
+                plan.git.report = self.wait_for_session(&mut notices, |session| git::apply(session, git, &cause))?;
             }
             // A damaged copy of a file that is still there is made afresh, and a folder may have become readable.
             let was_unreadable = |step: &Diff| {
@@ -102,9 +110,10 @@ impl History {
         if !request.dry_run && !outcome.is_refused {
             outcome.notices = self.wait_for_session(&mut notices, |session| {
                 revert.conclude(session, &outcome)?;
-                let Some((_announced, cause)) = running.take() else { return Ok(Vec::new()) };
+                let Some(writer) = running.take() else { return Ok(Vec::new()) };
                 session.store.commit_durably()?;
-                Ok(session.notices_for(&cause))
+                writer.finish(Reader::History);
+                Ok(self.notices_for(session, &writer.cause))
             })?;
         }
         outcome.change_id = outcome.notices.iter().rev().find_map(|notice| match notice {

@@ -10,8 +10,9 @@ use super::{
 use crate::{
     history::{
         error::{HistoryError, Result},
+        git,
         model::{
-            change::{CallInfo, Change, UndoState, Undoes},
+            change::{Change, UndoState},
             moves::Move,
             summary::visible_diffs,
         },
@@ -26,10 +27,8 @@ use crate::{
         store::{Store, unless_damaged},
     },
     tree::{Entry, RelPath, differ},
+    writers::{CallInfo, Undoes},
 };
-
-/// A person can save a file while a command runs this long.
-const LONG_COMMAND_MS: u64 = 1000;
 
 impl History {
     /// Reverts the change `id`, or the newest that a call made and that stands. What conflicts is left.
@@ -59,9 +58,7 @@ impl History {
     fn undo_target(&self, target: UndoTarget, request: &RevertRequest) -> Result<UndoReport> {
         let mut undo = Undo { target, request, chosen: None };
         let outcome = self.revert(request, &mut undo)?;
-        let ChosenChanges { subject, range, .. } = undo.chosen.ok_or(HistoryError::NothingToUndo)?;
-        let has_long_command = range.of(Attribution::Call).any(|change| change.duration_ms >= LONG_COMMAND_MS);
-        Ok(UndoReport { subject, has_long_command, outcome })
+        Ok(UndoReport { subject: undo.chosen.ok_or(HistoryError::NothingToUndo)?.subject, outcome })
     }
 }
 
@@ -90,7 +87,7 @@ struct ChosenChanges {
 impl Revert for Undo<'_> {
     fn change_to_keep(&mut self, session: &mut Session) -> Result<Option<String>> {
         Ok(match self.target {
-            UndoTarget::Change(id) => choose_change(session.store, id).ok().map(|change| change.id.clone()),
+            UndoTarget::Change(id) => choose_change(session, id, self.request).ok().map(|change| change.id.clone()),
             UndoTarget::Run(_) => session.store.next_to_undo(),
         })
     }
@@ -110,10 +107,9 @@ impl Revert for Undo<'_> {
             }
         };
         let index = &session.store.index;
-        let selection = self
-            .request
-            .selection
-            .settle(|path| loaded.touches(path) || path.name() == ".git" || is_run && index.get(path).is_some());
+        let selection = self.request.selection.choose_readings(|path| {
+            loaded.touches(path) || path.name() == ".git" || is_run && index.get(path).is_some()
+        });
         let mut selection = selection.map_err(|path| HistoryError::NotIn(name, path))?;
         select_vanished_side_files(&mut selection, &loaded, index);
         let mut rewind = loaded.rewind(index, &selection);
@@ -127,11 +123,13 @@ impl Revert for Undo<'_> {
             let is_implied = is_folder && selection.passes_through(path);
             chosen.is_whole &= is_selected || is_implied || !differ(track.present.as_ref(), track.start());
             let is_new_folder = !is_selected && is_implied && track.start().is_none();
-            new_folders.extend(is_new_folder.then(|| path.clone()));
+            if is_new_folder {
+                new_folders.push(path.clone());
+            }
             is_selected || is_new_folder || is_implied && track.present.is_none()
         });
         carry_side_files(&mut rewind, index);
-        let git = session.plan_git_undo(&chosen.range, &selection, &rewind.stuck)?;
+        let git = git::plan_undo(session.store, session.copy, &chosen.range, &selection, &rewind.stuck)?;
         let kept_worktrees = spare_worktrees(session.store, &mut rewind, &git.report)?;
         // With the other moves, so that the folder which a `.git` leaves can be removed.
         for Move { from, to } in git.moves_of_git_folders() {
@@ -156,8 +154,8 @@ impl Revert for Undo<'_> {
         let mut undone = range.of(Attribution::Call).rev();
         let Some(newest) = undone.next() else { return Ok(()) };
         // An undo that did nothing is recorded only so that the next one without an id gets past this change.
-        let is_next =
-            matches!(self.target, UndoTarget::Change(_)) && session.store.next_to_undo().as_ref() == Some(&newest.id);
+        let is_next = matches!(self.target, UndoTarget::Change(_))
+            && candidates(session, self.request).next().is_some_and(|next| next.id == newest.id);
         if outcome.is_empty() && !(is_next && self.request.selection.is_everything()) {
             return Ok(());
         }
@@ -170,19 +168,22 @@ impl Revert for Undo<'_> {
 fn choose(session: &mut Session, target: UndoTarget, request: &RevertRequest) -> Result<ChosenChanges> {
     let (subject, range, name) = match target {
         UndoTarget::Change(id) => {
-            let store = &*session.store;
-            let change = choose_change(store, id)?;
-            let older = store.undoable().nth(1).filter(|_| id.is_none()).map(|older| older.id.clone());
+            let (store, change) = (&*session.store, choose_change(session, id, request)?);
+            let (mut older, mut uncovered_write) = (None, None);
+            if id.is_none() {
+                older = candidates(session, request).nth(1).map(|older| older.id.clone());
+                uncovered_write.clone_from(&change.later_uncovered_write);
+            }
             let is_a_jobs = |newer: &Change| newer.origin.cause.is_none() && !newer.origin.jobs.is_empty();
             let passed_over = (store.timeline().take_while(|(newer, _)| id.is_none() && newer.id != change.id))
                 .find(|(newer, state)| *state == UndoState::Standing && is_a_jobs(newer))
                 .map(|(newer, _)| newer.id.clone());
-            let uncovered_write = change.later_uncovered_write.clone().filter(|_| id.is_none());
             let subject = UndoSubject::Change { change: Box::new(change.clone()), older, passed_over, uncovered_write };
             (subject, ChangeRange::of_change(store, change), change.id.clone())
         }
         UndoTarget::Run(since) => {
-            let (range, info) = ChangeRange::since(session.store, since, session.history.now(), request.include_jobs)?;
+            let (range, info) =
+                ChangeRange::since(session.store, since, session.copy.clock.timestamp(), &request.authors)?;
             let unseen =
                 range.of(Attribution::Call).filter(|it| request.seen_through.is_some_and(|seen| it.serial > seen));
             for change in unseen {
@@ -198,17 +199,21 @@ fn choose(session: &mut Session, target: UndoTarget, request: &RevertRequest) ->
     };
     let newest = range.of(Attribution::Call).next_back().map(|change| change.id.clone());
     let undoes = newest.map(|change| Undoes { change, others: Vec::new(), whole: false, left: false });
-    Ok(ChosenChanges {
-        subject,
-        range,
-        cause: CallInfo { undoes, ..CallInfo::new(request.tool, &name) },
-        is_whole: true,
-    })
+    Ok(ChosenChanges { subject, range, cause: CallInfo { undoes, ..request.call(&name) }, is_whole: true })
 }
 
-fn choose_change<'a>(store: &'a Store, id: Option<&str>) -> Result<&'a Change> {
-    match (id, store.undoable().next()) {
-        (Some(id), _) => store.change(id),
+/// The changes that an undo without an id takes, newest first. A job that still runs would always have the newest.
+fn candidates<'a>(session: &'a Session, request: &'a RevertRequest) -> impl Iterator<Item = &'a Change> {
+    let running = session.writers.running_calls();
+    let is_running = move |change: &Change| {
+        change.origin.as_job.is_some() && change.origin.cause.as_ref().is_some_and(|call| running.contains(&call.token))
+    };
+    session.store.undoable().filter(move |change| request.authors.include(change) && !is_running(change))
+}
+
+fn choose_change<'a>(session: &'a Session, id: Option<&str>, request: &'a RevertRequest) -> Result<&'a Change> {
+    match (id, candidates(session, request).next()) {
+        (Some(id), _) => session.store.change(id),
         (None, Some(newest)) if newest.origin.uncertainty.is_some() => Err(HistoryError::Doubtful(newest.id.clone())),
         (None, newest) => newest.ok_or(HistoryError::NothingToUndo),
     }

@@ -1,114 +1,187 @@
-//! Replacing one entry, after making sure that it is what the plan saw and that the store can give it back.
+//! Writing the store's copies into the workspace. Nothing is replaced or removed unless it is what the plan saw, and
+//! its own copy has been read back from the store.
 
-use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path};
-
-use crate::{
-    error::os_message,
-    fs::{Dir, FileKind, FileTime, Stat, set_access_list},
-    history::{
-        error::{HistoryError, Result},
-        run::SkipReason,
-        session::Session,
-    },
-    tree::{Entry, Hash, RelPath},
+use std::{
+    fs::File,
+    io::{self, Write},
+    time::SystemTime,
 };
 
-impl From<io::Error> for SkipReason {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::AlreadyExists | io::ErrorKind::DirectoryNotEmpty => Self::ChangedSince,
-            _ => Self::Failed(os_message(&error)),
+use super::database;
+use crate::{
+    error::os_message,
+    fs::{FileKind, FileTime, Stat, file_time},
+    history::{error::HistoryError, model::moves::Move, run::SkipReason, store::Store, working_copy::WorkingCopy},
+    tree::{Attributes, Entry, Expected, PutError, RelPath, StatDigest, Tree, UntrackedReason, Wanted},
+};
+
+type Outcome<T> = Result<T, SkipReason>;
+
+impl From<PutError> for SkipReason {
+    fn from(error: PutError) -> Self {
+        match error {
+            PutError::Changed => Self::ChangedSince,
+            PutError::Damaged => Self::Damaged,
+            PutError::Io(error) => match error.kind() {
+                io::ErrorKind::AlreadyExists | io::ErrorKind::DirectoryNotEmpty => Self::ChangedSince,
+                io::ErrorKind::TimedOut => Self::FolderLocked,
+                _ => Self::Failed(os_message(&error)),
+            },
         }
     }
 }
 
 impl From<HistoryError> for SkipReason {
     fn from(error: HistoryError) -> Self {
-        if matches!(error, HistoryError::Damaged) { Self::Damaged } else { Self::Failed(error.to_string()) }
+        PutError::from(error).into()
     }
 }
 
-/// Puts a file or a link in place, whole or not at all.
-pub struct EntryWrite<'a> {
-    pub dir: &'a Dir,
-    pub path: &'a RelPath,
-    pub staged_name: String,
-    /// What must be there now.
-    pub replaced: Option<&'a Entry>,
-    pub time: Option<FileTime>,
+/// The methods that return an entry give what is at the path afterwards. An `mtime` of `None` is the present.
+pub struct EntryWriter<'a> {
+    store: &'a mut Store,
+    copy: WorkingCopy<'a>,
+    tree: Tree<'a>,
 }
 
-impl EntryWrite<'_> {
-    /// Returns whether a program had the replaced file open for writing.
-    pub fn file(self, session: &mut Session, content: Hash, mode: u32) -> Result<bool, SkipReason> {
-        let (dir, name) = (self.dir, self.path.name());
-        let mut staged = dir.stage_as(self.staged_name.clone(), 0o600)?;
-        session.store.objects.read_into(content, &mut staged.file)??;
-        self.time.map(|time| dir.set_mtime(&self.staged_name, Some(time))).transpose()?;
-        let list = session.store.access_list(self.path, Some(content));
-        let mode = list.map_or(mode, |list| set_access_list(&staged.file, &list, mode));
-        if self.replaced.is_none() {
-            staged.inherit_from_folder(mode);
-            staged.create(name)?;
-            return Ok(false);
-        }
-        let stat = check(session, dir, self.path, self.replaced, true)?;
-        let old = dir.open_file(name).ok().map(|(old, _)| old);
-        match &old {
-            Some(old) => staged.inherit(old, &stat, mode),
-            None => staged.inherit_from_folder(mode),
-        }
-        // A swap shows what was replaced, so that a save since the check is not lost.
-        match staged.exchange(name)? {
-            None => staged.replace(name)?,
-            Some(gone) if gone.is_same_file(&stat) && (gone.size, gone.mtime) == (stat.size, stat.mtime) => {}
-            Some(_) => return staged.exchange(name).map_err(SkipReason::from).and(Err(SkipReason::ChangedSince)),
-        }
-        Ok(old.is_some_and(|old| dir.is_open_for_writing(&old)))
+impl<'a> EntryWriter<'a> {
+    pub fn new(store: &'a mut Store, copy: WorkingCopy<'a>, tree: Tree<'a>) -> Self {
+        Self { store, copy, tree }
     }
 
-    pub fn link(self, session: &mut Session, target: &[u8]) -> Result<(), SkipReason> {
-        let (dir, name, staged) = (self.dir, self.path.name(), &self.staged_name);
-        dir.symlink(Path::new(OsStr::from_bytes(target)), staged)?;
-        let mut publish = || -> Result<(), SkipReason> {
-            self.time.map(|time| dir.set_mtime(staged, Some(time))).transpose()?;
-            if self.replaced.is_none() {
-                dir.chown_to_parent_owner(staged);
-                return Ok(dir.rename_new(staged, name)?);
+    /// The files that were replaced or removed while a program had them open for writing.
+    pub fn into_open_files(self) -> Vec<RelPath> {
+        self.tree.open_files
+    }
+
+    pub fn remove(&mut self, path: &RelPath, present: Option<&Entry>) -> Outcome<()> {
+        self.verify_copy(present)?;
+        let expected = self.expect(path, present)?;
+        self.tree.put(path, expected, Wanted::Nothing)?;
+        Ok(())
+    }
+
+    /// Puts `wanted` in place of `present`. `merged` has its bytes, if the store does not.
+    pub fn write(
+        &mut self,
+        path: &RelPath,
+        present: Option<&Entry>,
+        wanted: &Entry,
+        merged: Option<&[u8]>,
+        mtime: Option<FileTime>,
+    ) -> Outcome<Entry> {
+        self.verify_copy(present)?;
+        let (expected, mode) = (self.expect(path, present)?, self.safe_mode(wanted));
+        let stat = match wanted {
+            Entry::Folder { .. } => self.tree.put(path, expected, Wanted::Folder(mode | 0o700))?,
+            Entry::Link { target, .. } => self.tree.put(path, expected, Wanted::Link(target, mtime))?,
+            _ => {
+                let content = wanted.content().ok_or(SkipReason::Damaged)?;
+                let access_list = self.store.access_list(path, Some(content));
+                let objects = &mut self.store.objects;
+                if let Some(merged) = merged {
+                    objects.put(merged, u64::MAX)?;
+                }
+                let mut fill = |file: &mut File| match merged {
+                    Some(merged) => Ok(file.write_all(merged)?),
+                    None => Ok(objects.read_into(content, file)??),
+                };
+                let attributes = Attributes { mode, access_list: access_list.as_deref(), mtime };
+                self.tree.put(path, expected, Wanted::File(attributes, &mut fill))?
             }
-            dir.set_owner(staged, &check(session, dir, self.path, self.replaced, true)?);
-            Ok(dir.rename(staged, dir, name)?)
         };
-        publish().inspect_err(|_| drop(dir.remove_file(staged)))
+        self.as_written(path, wanted, stat, None)
     }
-}
 
-/// Makes sure that `path` is as `expected`, and, if it `will_go`, that the store can give it back.
-pub fn check(
-    session: &mut Session,
-    dir: &Dir,
-    path: &RelPath,
-    expected: Option<&Entry>,
-    will_go: bool,
-) -> Result<Stat, SkipReason> {
-    if will_go && let Some(Entry::File { content, .. }) = expected {
-        session.store.objects.verify(content.map_err(SkipReason::NoCopyOfPresent)?)?;
+    /// For a file or link that has the right content already.
+    pub fn set_attributes(
+        &mut self,
+        path: &RelPath,
+        present: &Entry,
+        wanted: &Entry,
+        mtime: Option<FileTime>,
+    ) -> Outcome<Entry> {
+        let mut attributes = Attributes::of_mode(self.safe_mode(wanted));
+        // The time is all that history knows of a file without a copy.
+        if wanted.untracked_reason().is_none() {
+            attributes.mtime = Some(mtime.unwrap_or_else(|| file_time(SystemTime::now())));
+        }
+        let expected = self.expect(path, Some(present))?;
+        let stat = self.tree.put(path, expected, Wanted::Attributes(attributes))?;
+        self.as_written(path, present, stat, None)
     }
-    let stat = dir.stat(path.name())?.ok_or(SkipReason::ChangedSince)?;
-    let is_as_expected = match (expected, stat.kind) {
-        (Some(Entry::Folder { .. }), FileKind::Dir) => true,
-        (Some(Entry::Link { target, .. }), FileKind::Link) => {
-            dir.read_link(path.name())?.as_os_str().as_bytes() == &**target
+
+    /// Gives a folder its mode and time, once nothing more is written in it. `before` is what the plan found there.
+    pub fn finish_folder(
+        &mut self,
+        path: &RelPath,
+        before: Option<&Entry>,
+        wanted: &Entry,
+        mtime: Option<FileTime>,
+    ) -> Outcome<Entry> {
+        let kept = before.filter(|before| before.is_folder());
+        let access_list = if kept.is_none() { self.store.access_list(path, None) } else { None };
+        let attributes = Attributes { mode: self.safe_mode(wanted), access_list: access_list.as_deref(), mtime };
+        let expected = self.expect(path, Some(wanted))?;
+        let stat = self.tree.put(path, expected, Wanted::Attributes(attributes))?;
+        self.as_written(path, wanted, stat, kept.and_then(Entry::untracked_reason))
+    }
+
+    /// Replaces nothing, so it needs no copy.
+    pub fn rename(&mut self, Move { from, to }: &Move) -> Outcome<()> {
+        self.check_writable(from)?;
+        self.check_writable(to)?;
+        if database::is_in_use(self.copy.root(), from) {
+            return Err(SkipReason::DatabaseOpen);
         }
-        (Some(Entry::File { content: Err(_), size, mtime, .. }), FileKind::File) => {
-            (*size, *mtime) == (stat.size, stat.mtime)
+        Ok(self.tree.rename(from, to).map_err(PutError::from)?)
+    }
+
+    fn check_writable(&self, path: &RelPath) -> Outcome<()> {
+        if self.copy.coverage.may_write(path) {
+            Ok(())
+        } else {
+            Err(SkipReason::NoCopyOfPresent(UntrackedReason::Excluded))
         }
-        (Some(Entry::File { content: Ok(hash), size, .. }), FileKind::File) if *size == stat.size => {
-            let known = session.store.index.get(path).filter(|known| known.state.content() == Some(*hash));
-            known.is_some_and(|known| known.stamp.matches(&stat))
-                || (Hash::of_reader(dir.open_file(path.name())?.0)? == *hash && dir.stat(path.name())? == Some(stat))
+    }
+
+    fn verify_copy(&mut self, present: Option<&Entry>) -> Outcome<()> {
+        if let Some(Entry::File { content, .. }) = present {
+            self.store.objects.verify(content.map_err(SkipReason::NoCopyOfPresent)?)?;
         }
-        _ => false,
-    };
-    if is_as_expected { Ok(stat) } else { Err(SkipReason::ChangedSince) }
+        Ok(())
+    }
+
+    fn expect<'e>(&self, path: &RelPath, present: Option<&'e Entry>) -> Outcome<Expected<'e>> {
+        self.check_writable(path)?;
+        let Some(present) = present else { return Ok(Expected::Nothing) };
+        let known = self.store.index.get(path).filter(|known| known.state.content() == present.content());
+        Ok(Expected::Entry(present, known.map_or(StatDigest::NONE, |known| known.stamp)))
+    }
+
+    /// A store that commands can reach must not be a way to a privileged program.
+    fn safe_mode(&self, wanted: &Entry) -> u32 {
+        let is_forgeable = self.copy.workspace.state().inside_workspace().is_some() && !wanted.is_folder();
+        wanted.mode().unwrap_or_default() & if is_forgeable { 0o1777 } else { 0o7777 }
+    }
+
+    /// `entry` with the mode and time that the disk gave it. A folder gets the reason `unlisted`.
+    fn as_written(
+        &self,
+        path: &RelPath,
+        entry: &Entry,
+        stat: Option<Stat>,
+        unlisted: Option<UntrackedReason>,
+    ) -> Outcome<Entry> {
+        let stat = stat.ok_or(SkipReason::ChangedSince)?;
+        Ok(match entry {
+            Entry::File { content, .. } => Entry::file(&stat, *content),
+            Entry::Folder { .. } => match self.copy.coverage.skips_path(path, FileKind::Dir) {
+                Some(reason @ UntrackedReason::Rebuildable) => Entry::Skipped(reason),
+                _ => Entry::folder(&stat, unlisted),
+            },
+            Entry::Link { target, .. } => Entry::Link { mtime: stat.mtime, target: target.clone() },
+            Entry::Skipped(_) => entry.clone(),
+        })
+    }
 }

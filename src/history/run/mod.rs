@@ -12,5 +12,5 @@ mod track;
 pub(super) mod version;
 
 pub use files::{FileContent, FileDiff};
-pub use range::RunInfo;
+pub use range::{Authors, RunInfo};
 pub use skip::SkipReason;

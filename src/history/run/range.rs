@@ -8,12 +8,14 @@ use crate::{
     history::{
         error::{HistoryError, Result},
         model::{
-            change::{Change, Uncertainty, UndoState, Undoes},
+            change::{Change, Uncertainty, UndoState},
             git::GitChange,
         },
         store::Store,
     },
     text::escape::truncate_chars,
+    tree::RelPath,
+    writers::Undoes,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,6 +28,25 @@ pub enum Attribution {
     Other,
     /// It has been undone without a trace, or is the undo that did that.
     Cancelled,
+}
+
+/// Whose changes count.
+#[derive(Debug, Clone, Default)]
+pub struct Authors {
+    /// Only this agent's.
+    pub only: Option<String>,
+    /// Not these agents'.
+    pub except: Vec<String>,
+    /// Also those that a job without a write log, or an interrupted call, may have made.
+    pub includes_doubtful: bool,
+}
+
+impl Authors {
+    pub fn include(&self, change: &Change) -> bool {
+        let id = change.origin.agent().map(|agent| &agent.id);
+        let is_chosen = self.only.is_none() || self.only.as_ref() == id;
+        is_chosen && !id.is_some_and(|id| self.except.contains(id))
+    }
 }
 
 /// The changes from some point up to now, oldest first.
@@ -42,10 +63,12 @@ pub struct RunInfo {
     pub changes: usize,
     /// The newest change that history holds, whoever made it.
     pub newest_serial: u64,
-    /// Whether some of its changes were dropped to make room, or are damaged.
+    /// Whether some of its changes were evicted to make room, or are damaged.
     pub is_incomplete: bool,
     /// The calls that history could not record when they ran.
     pub unrecorded: Vec<Change>,
+    /// The rebuildable folders that commands have made, rewritten or deleted, without a copy.
+    pub rewritten: Vec<RelPath>,
     /// What moved in git while a job ran or after a call was interrupted. It may be the person's.
     pub git_apart: Vec<GitChange>,
 }
@@ -58,8 +81,8 @@ impl ChangeRange {
         Self(std::iter::once((change.clone(), Attribution::Call)).chain(later).collect())
     }
 
-    /// `since` is a change, a snapshot, an age or `review`. With `include_doubtful`, those count as calls' too.
-    pub fn since(store: &Store, since: &str, now: Timestamp, include_doubtful: bool) -> Result<(Self, RunInfo)> {
+    /// `since` is a change, a snapshot, an age or `review`. The changes of other `authors` stay.
+    pub fn since(store: &Store, since: &str, now: Timestamp, authors: &Authors) -> Result<(Self, RunInfo)> {
         let (since, first_serial, start) = resolve(store, since.trim(), now)?;
         let newest_first = store.timeline().take_while(|(change, _)| change.serial >= first_serial);
         let (mut changes, mut states): (Vec<_>, Vec<_>) =
@@ -67,14 +90,22 @@ impl ChangeRange {
         changes.reverse();
         states.reverse();
         let mut range = Self(changes);
-        range.settle_undos(&states);
-        for (_, whose) in range.0.iter_mut().filter(|(_, whose)| include_doubtful && *whose == Attribution::Doubtful) {
-            *whose = Attribution::Call;
+        range.cancel_undos(&states);
+        let undone = range.undone_authors(authors);
+        for ((change, whose), is_chosen) in range.0.iter_mut().zip(undone) {
+            match whose {
+                Attribution::Call | Attribution::Doubtful if !is_chosen.unwrap_or_else(|| authors.include(change)) => {
+                    *whose = Attribution::Other;
+                }
+                Attribution::Doubtful if authors.includes_doubtful => *whose = Attribution::Call,
+                _ => {}
+            }
         }
         let unrecorded = range.0.iter().map(|(change, _)| change);
         let doubtful = range.of(Attribution::Doubtful).filter(|change| !is_killed_undo(change));
         let info = RunInfo {
             git_apart: doubtful.flat_map(|change| change.git_summary.moves.clone()).collect(),
+            rewritten: store.rewritten_since(first_serial),
             since,
             start,
             changes: range.of(Attribution::Call).count(),
@@ -88,6 +119,19 @@ impl ChangeRange {
         Ok((range, info))
     }
 
+    /// For each undo of changes in this range, whether any of those is by `authors`. An undo goes with what it undid,
+    /// whoever asked for it.
+    fn undone_authors(&self, authors: &Authors) -> Vec<Option<bool>> {
+        let mut is_chosen = HashMap::new();
+        let judge = |(change, _): &(Change, Attribution)| {
+            let targets = undoes(change).into_iter().flat_map(|it| std::iter::once(&it.change).chain(&it.others));
+            let verdict = targets.filter_map(|id| is_chosen.get(id).copied()).reduce(|one: bool, other| one || other);
+            is_chosen.insert(change.id.clone(), verdict.unwrap_or_else(|| authors.include(change)));
+            verdict
+        };
+        self.0.iter().map(judge).collect()
+    }
+
     pub fn of(&self, whose: Attribution) -> impl DoubleEndedIterator<Item = &Change> {
         self.0.iter().filter(move |(_, each)| *each == whose).map(|(change, _)| change)
     }
@@ -99,7 +143,7 @@ impl ChangeRange {
 
     /// An undo is a call, but taking it back must not redo a job's or the person's change. And an undo that directly
     /// follows what it undid cancels out with that, so neither counts.
-    fn settle_undos(&mut self, states: &[UndoState]) {
+    fn cancel_undos(&mut self, states: &[UndoState]) {
         let positions: HashMap<String, usize> =
             self.0.iter().enumerate().map(|(at, (change, _))| (change.id.clone(), at)).collect();
         for (at, state) in states.iter().enumerate() {

@@ -108,7 +108,9 @@ impl LoadedRange {
                     || treatment == MoveTreatment::Follow && is_free() && !is_adopted() && !is_another_file
                 {
                     swap_subtrees(tracks, &each);
-                    reversed.extend((treatment == MoveTreatment::Reverse).then(|| each.clone()));
+                    if treatment == MoveTreatment::Reverse {
+                        reversed.push(each.clone());
+                    }
                     followed.push(each);
                 } else if !is_taken_back && tracks.contains_key(&each.to) && !tracks.contains_key(&each.from) {
                     taken_places.insert(each.to);
@@ -128,7 +130,7 @@ impl LoadedRange {
             track.present_path = path.clone();
             track.present = index.state(path).cloned();
         }
-        drop_hidden(tracks);
+        drop_hidden(tracks, index);
         reversed.iter().rev().for_each(|each| swap_subtrees(tracks, each));
         if rewind.moves.net_moves().is_empty() {
             rewind.moves = MovePlan::default();
@@ -204,7 +206,7 @@ impl LoadedRange {
 }
 
 impl RunRewind {
-    /// Gives `each`, or its parts, unless it is ignored. `is_new` if the same changes made what was moved, and
+    /// Decides how one rename is undone: whole, by child if its old path is taken, or not at all. `is_new` if the same changes made what was moved, and
     /// `is_refilled` if they alone made whatever is in its old place.
     fn plan_move(
         &mut self,
@@ -258,13 +260,13 @@ impl RunRewind {
 }
 
 /// Drops the tracks beneath a folder that history no longer looks into. Whether they still exist is not known.
-fn drop_hidden(tracks: &mut BTreeMap<RelPath, PathTrack>) {
+fn drop_hidden(tracks: &mut BTreeMap<RelPath, PathTrack>, index: &Index) {
     let mut hidden: Option<RelPath> = None;
     tracks.retain(|path, track| {
         let is_beneath = hidden.as_ref().is_some_and(|folder| path.is_within(folder));
         if matches!(track.present, Some(Entry::Skipped(_))) {
             hidden = Some(path.clone());
         }
-        !is_beneath
+        !is_beneath || index.is_adopted(path)
     });
 }

@@ -32,6 +32,8 @@ pub enum SkipReason {
     /// It is a folder in the place of a file or link, and holds this path, which stays.
     InTheWay(RelPath),
     NoFolder,
+    /// A file tool held its folder for too long.
+    FolderLocked,
     Failed(String),
 }
 
@@ -40,7 +42,12 @@ impl SkipReason {
     pub fn is_conflict(&self) -> bool {
         !matches!(
             self,
-            Self::NoCopyOfPresent(_) | Self::NoCopyOfPast(_) | Self::Damaged | Self::Holds(_) | Self::Failed(_)
+            Self::NoCopyOfPresent(_)
+                | Self::NoCopyOfPast(_)
+                | Self::Damaged
+                | Self::Holds(_)
+                | Self::FolderLocked
+                | Self::Failed(_)
         )
     }
 }

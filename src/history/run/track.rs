@@ -6,7 +6,7 @@ use super::{
     version::{MergedVersion, PathVersion, merge_versions},
 };
 use crate::{
-    history::{error::Result, store::Objects},
+    history::{error::Result, model::entry::share_copies, store::Objects},
     text::{lines::are_too_many_to_compare, merge::follow_lines},
     tree::{Entry, RelPath, differ},
 };
@@ -31,7 +31,10 @@ impl PathTrack {
         self.steps.last().is_some_and(|(_, after)| after.is_none())
     }
 
-    pub(super) fn push(&mut self, before: Option<Entry>, after: Option<Entry>) {
+    pub(super) fn push(&mut self, mut before: Option<Entry>, after: Option<Entry>) {
+        if let Some((earlier, _)) = self.steps.last_mut() {
+            share_copies(earlier.iter_mut().chain(&mut before));
+        }
         // Beneath a folder that gained a marker, nobody knows what the change left.
         let after = after.filter(|state| !matches!(state, Entry::Skipped(_)));
         match self.steps.last_mut() {

@@ -56,12 +56,10 @@ impl PathVersion {
     }
 
     fn with_mode(&self, new_mode: Option<u32>) -> Self {
-        let mut version = self.clone();
-        if let (Some(Entry::File { mode, .. } | Entry::Folder { mode, .. }), Some(new)) = (&mut version.state, new_mode)
-        {
-            *mode = new;
+        match (&self.state, new_mode) {
+            (Some(state), Some(mode)) => Self { state: Some(state.clone().with_mode(mode)), ..self.clone() },
+            _ => self.clone(),
         }
-        version
     }
 }
 

@@ -1,10 +1,8 @@
-//! Copies files into the store, on all cores and in constant memory.
+//! Copies files into the store, on all cores and in constant memory. One that is being written is copied as it is.
 
 use std::{
     fs::File,
     io::{self, Read, Seek},
-    sync::atomic::{AtomicU64, Ordering},
-    time::Instant,
 };
 
 use parking_lot::Mutex;
@@ -14,28 +12,26 @@ use crate::{
     history::{
         error::{HistoryError, Result},
         model::{
-            clock::Clock,
             entry::{IndexEntry, Observation},
             index::Index,
         },
         store::{CHUNK, Objects, PackedChunk},
+        working_copy::WorkingCopy,
     },
     tree::{Entry, FileId, Hash, RelPath, StatDigest, UntrackedReason},
 };
 
 pub struct Copier<'a> {
-    pub root: &'a Dir,
+    pub copy: WorkingCopy<'a>,
     pub index: &'a Index,
     pub objects: Mutex<&'a mut Objects>,
     pub max_file_bytes: u64,
     /// The size that the packs may reach.
     pub ceiling: u64,
-    /// No file is begun after it.
-    pub deadline: Instant,
+    /// No file is begun once this holds.
+    pub is_late: &'a (dyn Fn() -> bool + Sync),
     /// Whether a file that was begun is finished all the same.
     pub finishes_files: bool,
-    pub progress: &'a AtomicU64,
-    pub clock: &'a Clock,
     /// Of each file that was read.
     pub access_lists: Mutex<Vec<SeenAccessList>>,
 }
@@ -65,10 +61,12 @@ impl Copier<'_> {
         let files = Mutex::new(files.iter_mut());
         let work = || {
             let (mut folder, mut buffer) = (None, Vec::new());
-            let next = || files.lock().next().filter(|_| Instant::now() < self.deadline);
-            while let Some(finding) = next() {
+            let next = || files.lock().next();
+            while !(self.is_late)()
+                && let Some(finding) = next()
+            {
                 self.copy_one(finding, &mut folder, &mut buffer)?;
-                self.progress.fetch_add(1, Ordering::Relaxed);
+                self.copy.count_progress();
             }
             Ok(())
         };
@@ -81,7 +79,7 @@ impl Copier<'_> {
         folder: &mut Option<(RelPath, Dir)>,
         buffer: &mut Vec<u8>,
     ) -> Result<()> {
-        let since = self.clock.now();
+        let since = self.copy.clock.now();
         let (mut file, stat) = match self.open(&finding.path, folder) {
             Ok(opened) => opened,
             Err(error) => {
@@ -109,7 +107,7 @@ impl Copier<'_> {
     fn open(&self, path: &RelPath, last: &mut Option<(RelPath, Dir)>) -> io::Result<(File, Stat)> {
         let folder = match last.take().filter(|(sibling, _)| sibling.split().0 == path.split().0) {
             Some(same) => same,
-            None => (path.clone(), path.open_parent(self.root)?),
+            None => (path.clone(), path.open_parent(self.copy.root())?),
         };
         last.insert(folder).1.open_file(path.name())
     }
@@ -154,7 +152,7 @@ impl Copier<'_> {
                 self.objects.lock().put_list(hash, &chunks, self.ceiling)?;
                 return Ok((hash, size));
             }
-            if !self.finishes_files && Instant::now() > self.deadline {
+            if !self.finishes_files && (self.is_late)() {
                 return Err(CopyError::Untracked(UntrackedReason::Pending));
             }
         }
@@ -174,17 +172,4 @@ pub struct SeenAccessList {
     pub path: RelPath,
     pub content: Option<Hash>,
     pub list: Option<Vec<u8>>,
-}
-
-impl Observation {
-    /// Why a file has no copy.
-    pub fn file_untracked_reason(&self) -> Option<UntrackedReason> {
-        self.state().filter(|state| matches!(state, Entry::File { .. }))?.untracked_reason()
-    }
-
-    pub fn set_untracked_reason(&mut self, reason: UntrackedReason) {
-        if let Some(IndexEntry { state: Entry::File { content, .. }, .. }) = &mut self.entry {
-            *content = Err(reason);
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Telling a rename from a deletion and a new entry.
+//! Telling a rename from a deletion and a new entry. A move over an existing path is a deletion and a modification.
 
 use std::collections::HashMap;
 
@@ -53,6 +53,18 @@ pub fn find_moves(index: &Index, findings: &[Observation]) -> Vec<Move> {
     without_nesting(moves)
 }
 
+/// The files without a copy that were renamed over others: each old path, with the position of the new one's finding.
+pub fn uncopied_moves_over(index: &Index, findings: &[Observation]) -> Vec<(RelPath, usize)> {
+    let gone = findings.iter().filter(|it| it.entry.is_none()).filter_map(|it| Some((&it.path, index.get(&it.path)?)));
+    let gone: HashMap<_, _> = gone.filter(|(_, then)| then.state.is_uncopied_file()).map(|it| (it.1.id, it)).collect();
+    let source_of = |finding: &Observation| {
+        let now = finding.entry.as_ref()?;
+        let (from, then) = gone.get(&now.id)?;
+        if is_untouched(then, now) && index.get(&finding.path).is_some() { Some((*from).clone()) } else { None }
+    };
+    findings.iter().enumerate().filter_map(|(at, finding)| Some((source_of(finding)?, at))).collect()
+}
+
 fn is_untouched(then: &IndexEntry, now: &IndexEntry) -> bool {
     let facts = |it: &IndexEntry| (it.id, std::mem::discriminant(&it.state), it.state.size(), it.state.mtime());
     facts(then) == facts(now)
@@ -62,7 +74,10 @@ fn is_untouched(then: &IndexEntry, now: &IndexEntry) -> bool {
 pub fn reuse_copies(index: &Index, moves: &[Move], findings: &mut [Observation]) {
     let backward = MoveMap::backward(moves);
     let known_before = |path: &RelPath| index.get(&backward.follow(path)?);
-    for Observation { path, entry } in findings.iter_mut().filter(|_| !moves.is_empty()) {
+    if moves.is_empty() {
+        return;
+    }
+    for Observation { path, entry } in findings {
         if let Some((now, then)) = entry.as_mut().zip(known_before(path))
             && then.stamp != StatDigest::NONE
             && then.stamp == now.stamp

@@ -1,20 +1,22 @@
 //! Finding and adding changes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{JournalRecord, Store, kind, unless_damaged};
 use crate::{
     history::{
         error::{HistoryError, Result},
         model::{
-            change::{CallInfo, Change, ChangeSet, Origin, Uncertainty, UndoState, Watermarks, is_id, new_id},
+            change::{Change, ChangeSet, Origin, Uncertainty, UndoState, Watermarks, is_id, new_id},
+            entry::share_copies,
             git::GitDiff,
-            moves::{Move, chain_moves},
+            moves::{Move, MoveMap, chain_moves},
             summary::Summary,
         },
     },
     text::escape::truncate_chars,
-    tree::{Diff, RelPath},
+    tree::{Diff, Entry, RelPath, UntrackedReason},
+    writers::CallInfo,
 };
 
 impl Store {
@@ -41,7 +43,8 @@ impl Store {
     /// Marks the changes up to `serial` as reviewed. The mark never moves back.
     pub fn accept(&mut self, serial: u64) -> Result<()> {
         let (reviewed, reviewed_at) = (serial.max(self.marks.reviewed), Some(self.clock.now().into()));
-        self.put(&Watermarks { reviewed, reviewed_at, ..self.marks })
+        self.forget_rewritten()?;
+        self.put(&Watermarks { reviewed, reviewed_at, ..*self.marks })
     }
 
     /// The changes among which those of a running call are looked for, oldest first.
@@ -78,17 +81,50 @@ impl Store {
         self.undoable().next().map(|change| change.id.clone())
     }
 
+    /// Those of `paths` whose present content a call has written since the last review.
+    pub fn made_by_calls(&mut self, paths: &[RelPath]) -> Result<HashSet<RelPath>> {
+        let is_large = |path: &&RelPath| {
+            self.index.state(path).and_then(Entry::untracked_reason) != Some(UntrackedReason::Pending)
+        };
+        let (mut open, mut made): (Vec<_>, _) = (paths.iter().filter(is_large).collect(), HashSet::new());
+        let mut unreviewed = (0..self.changes.len()).rev();
+        while !open.is_empty()
+            && let Some(change) = unreviewed.next().map(|at| self.changes[at].clone())
+            && change.serial > self.marks.reviewed
+        {
+            let diffs = unless_damaged(self.diffs(&change))?.unwrap_or_default();
+            // An undo brings the person's files back, and what has moved is as old as it was.
+            let is_plain_call = change.origin.cause.as_ref().is_some_and(|cause| cause.undoes.is_none());
+            let older: HashSet<_> = diffs.iter().filter_map(|diff| diff.before.as_ref()?.size_and_time()).collect();
+            open.retain(|path| {
+                let Ok(at) = diffs.binary_search_by(|diff| diff.path.cmp(path)) else { return true };
+                let written =
+                    diffs[at].after.as_ref().filter(|after| after.is_uncopied_file()).and_then(Entry::size_and_time);
+                let is_present = written == self.index.state(path).and_then(Entry::size_and_time);
+                if is_plain_call && is_present && written.is_some_and(|written| !older.contains(&written)) {
+                    made.insert((*path).clone());
+                }
+                false
+            });
+        }
+        Ok(made)
+    }
+
     /// Records `set`. If other scans have already seen a part of the same call's work, the parts become one change.
     pub fn add_change(&mut self, mut origin: Origin, mut set: ChangeSet) -> Result<()> {
         if set.is_empty() {
             return Ok(());
         }
         let (mut id, serial) = (new_id("change"), self.next_serial());
+        for diff in set.diffs.iter_mut().filter(|diff| diff.states().any(Entry::is_uncopied_file)) {
+            share_copies(diff.states_mut());
+        }
         if let Some((earlier, earlier_set)) = self.part_to_continue(&origin)? {
             set = merge(earlier_set, set);
             origin.uncertainty = earlier.origin.uncertainty.or(origin.uncertainty);
             add_missing(&mut origin.alongside, earlier.origin.alongside);
             add_missing(&mut origin.jobs, earlier.origin.jobs);
+            origin.as_job = origin.as_job.or(earlier.origin.as_job);
             self.record(JournalRecord::removal(kind::CHANGE, &earlier.id))?;
             id = earlier.id;
         }
@@ -178,7 +214,15 @@ impl Store {
 }
 
 /// What `first` and then `second` amount to.
-fn merge(mut first: ChangeSet, second: ChangeSet) -> ChangeSet {
+fn merge(mut first: ChangeSet, mut second: ChangeSet) -> ChangeSet {
+    // A large file that the first moved, or gave another mode, got its copy only when the second destroyed it.
+    let moved = MoveMap::forward(&first.moves);
+    for diff in first.diffs.iter_mut().filter(|diff| diff.before.as_ref().is_some_and(Entry::is_uncopied_file)) {
+        let path = moved.follow(&diff.path).unwrap_or_else(|| diff.path.clone());
+        if let Ok(at) = second.diffs.binary_search_by(|later| later.path.cmp(&path)) {
+            share_copies(diff.states_mut().chain(second.diffs[at].states_mut()));
+        }
+    }
     let mut merged: BTreeMap<_, _> = first.diffs.into_iter().map(|diff| (diff.path.clone(), diff)).collect();
     for diff in second.diffs {
         merged.entry(diff.path.clone()).and_modify(|first| first.after.clone_from(&diff.after)).or_insert(diff);

@@ -29,6 +29,8 @@ pub struct CollectRequest<'a> {
     pub pinned: Vec<Hash>,
     /// A change that must stay whole.
     pub keep: Option<&'a str>,
+    /// Whether all the changes that calls have made since the last review must.
+    pub spares_run: bool,
 }
 
 impl Store {
@@ -52,6 +54,18 @@ impl Store {
     pub fn freeable_sparing(&self, keep: Option<&str>) -> u64 {
         let released = self.spared.as_ref().filter(|(id, _)| keep != Some(id));
         self.freeable.saturating_add(released.map_or(0, |(_, bytes)| *bytes))
+    }
+
+    /// Takes `bytes` of what the last collection found could be had. False if there are not so many.
+    pub fn claim_freed_room(&mut self, bytes: u64) -> bool {
+        let Some(left) = self.freeable.checked_sub(bytes) else { return false };
+        self.freeable = left;
+        true
+    }
+
+    /// Has the next file that lacks room try a collection again.
+    pub fn expect_room(&mut self) {
+        self.freeable = u64::MAX;
     }
 
     /// Collects if the store has outgrown `max_bytes`, and shortens a journal that is mostly obsolete.
@@ -94,7 +108,10 @@ impl Store {
         }
         live.add_snapshots(&self.snapshots)?;
         let without_changes = live.bytes();
-        let (kept, others): (Vec<_>, Vec<_>) = self.changes.iter().partition(|it| request.keep == Some(&it.id));
+        let (kept, others): (Vec<_>, Vec<_>) = self.changes.iter().partition(|change| {
+            let is_of_run = change.origin.cause.is_some() && change.serial > self.marks.reviewed;
+            request.keep == Some(&change.id) || (request.spares_run && is_of_run)
+        });
         kept.into_iter().try_for_each(|change| live.add_change(change, u64::MAX).map(drop))?;
 
         let fixed = live.bytes();
@@ -110,7 +127,7 @@ impl Store {
         self.evict(evictions)?;
         self.rewrite_journal()?;
         self.repack(spare.saturating_sub(used) / 4)?;
-        self.freeable = freeable;
+        self.freeable = if request.spares_run { u64::MAX } else { freeable };
         self.spared = request.keep.map(|id| (id.to_owned(), fixed - without_changes));
         self.collected_size = self.size();
         Ok(())
@@ -123,8 +140,12 @@ impl Store {
         for (name, _) in self.dir.entries()?.iter().filter(|(name, _)| is_staged_name(name)) {
             self.dir.remove_file(name)?;
         }
-        let seen =
-            self.index.tree(&RelPath::default()).map(|(path, entry)| JournalRecord::Seen(path, Some(entry.clone())));
+        let adopted = self.index.adopted().iter().filter_map(|path| Some((path.clone(), self.index.get(path)?)));
+        let seen = self
+            .index
+            .tree(&RelPath::default())
+            .chain(adopted)
+            .map(|(path, entry)| JournalRecord::Seen(path, Some(entry.clone())));
         let records = std::iter::once(JournalRecord::Identity(self.identity))
             .chain(self.objects.table.iter().map(|(hash, location)| JournalRecord::Stored(*hash, *location)))
             .chain([JournalRecord::Synced])
@@ -143,7 +164,7 @@ impl Store {
         frame.write_to(&mut staged.file)?;
         staged.file.sync_data()?;
         if self.is_outdated {
-            // Before the journal: version 1 would find nothing in that, and remove every pack as unused.
+            // Before the journal, so that no format file names an older format than the journal has.
             files::write_format(&self.dir)?;
         }
         staged.replace(journal::NAME)?;

@@ -65,7 +65,33 @@ struct AccessList {
     is_replaced: bool,
 }
 
+/// A rebuildable folder that a command has made, rewritten or deleted, without a copy.
+#[derive(Serialize, Deserialize)]
+struct Rewritten {
+    folder: RelPath,
+    /// That of the next change at the time.
+    serial: u64,
+}
+
 impl Store {
+    pub fn note_rewritten(&mut self, folder: &RelPath) -> Result<()> {
+        let document =
+            StoredDocument::new(&Rewritten { folder: folder.clone(), serial: self.next_serial() }, Vec::new())?;
+        self.record(document.into_record(kind::REWRITTEN, &folder.to_string()))
+    }
+
+    /// The folders that were rewritten from `serial` on, and since the last review.
+    pub fn rewritten_since(&self, serial: u64) -> Vec<RelPath> {
+        let documents = self.raw_documents.get(kind::REWRITTEN).into_iter().flat_map(|documents| documents.values());
+        let all = documents.filter_map(StoredDocument::read::<Rewritten>);
+        all.filter(|each| each.serial >= serial).map(|each| each.folder).collect()
+    }
+
+    pub(super) fn forget_rewritten(&mut self) -> Result<()> {
+        let folders = self.rewritten_since(0);
+        folders.iter().try_for_each(|folder| self.record(JournalRecord::removal(kind::REWRITTEN, &folder.to_string())))
+    }
+
     /// The access list for `content` at `path`, or with `None` for the folder, as its extended attribute holds it.
     pub fn access_list(&self, path: &RelPath, content: Option<Hash>) -> Option<Vec<u8>> {
         let last = self.last_access_list(path).filter(|last| last.content.is_some() == content.is_some())?;
@@ -110,11 +136,11 @@ impl Store {
             match kind.as_str() {
                 kind::CHANGE => {
                     if let Some(at) = self.changes.iter().rposition(|change| change.id == key) {
-                        self.changes.remove(at);
+                        self.changes.0.remove(at);
                     }
                 }
                 kind::SNAPSHOT => {
-                    self.snapshots.retain(|snapshot| snapshot.id != key);
+                    self.snapshots.0.retain(|snapshot| snapshot.id != key);
                     self.freeable = u64::MAX;
                 }
                 _ => {}
@@ -122,11 +148,13 @@ impl Store {
             return self.forget_raw_document(&kind, &key);
         };
         let is_understood = match kind.as_str() {
-            kind::CHANGE => decode(&document, |change| put_in_order(&mut self.changes, change, |it| it.serial)),
-            kind::SNAPSHOT => decode(&document, |snapshot| put_in_order(&mut self.snapshots, snapshot, |it| it.serial)),
-            kind::MARKS => decode(&document, |marks| self.marks = marks),
+            kind::CHANGE => decode(&document, |change| put_in_order(&mut self.changes.0, change, |it| it.serial)),
+            kind::SNAPSHOT => {
+                decode(&document, |snapshot| put_in_order(&mut self.snapshots.0, snapshot, |it| it.serial))
+            }
+            kind::MARKS => decode(&document, |marks| self.marks.0 = marks),
             kind::POLICY => decode(&document, |policy| {
-                self.policy = Some(policy);
+                self.policy.0 = Some(policy);
                 self.freeable = u64::MAX;
             }),
             _ => false,
@@ -150,7 +178,7 @@ impl Store {
             documents.iter().map(|(key, document)| Ok(document.clone().into_record(kind, key)))
         });
         (self.core_records(self.policy.as_slice()))
-            .chain(self.core_records(std::slice::from_ref(&self.marks)))
+            .chain(self.core_records(std::slice::from_ref(&*self.marks)))
             .chain(self.core_records(&self.snapshots))
             .chain(self.core_records(&self.changes))
             .chain(raw)

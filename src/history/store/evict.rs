@@ -94,7 +94,7 @@ impl Store {
     /// Forgets the changes whose objects have just left the table. The caller then writes the journal anew.
     pub(super) fn evict(&mut self, Evictions { dropped, trimmed }: Evictions) -> Result<()> {
         let mut dropped_through = self.marks.dropped_through;
-        for change in self.changes.extract_if(.., |change| dropped.contains(&change.id)).collect::<Vec<_>>() {
+        for change in self.changes.0.extract_if(.., |change| dropped.contains(&change.id)).collect::<Vec<_>>() {
             self.forget_raw_document(kind::CHANGE, &change.id);
             if change.origin.cause.is_some() {
                 dropped_through = dropped_through.max(change.serial);
@@ -104,7 +104,7 @@ impl Store {
             }
         }
         trimmed.into_iter().rev().try_for_each(|change| self.trim(change))?;
-        self.put(&Watermarks { dropped_through, ..self.marks })
+        self.put(&Watermarks { dropped_through, ..*self.marks })
     }
 
     /// Has `change` say which of its files no longer have a copy.

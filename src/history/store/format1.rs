@@ -2,17 +2,19 @@
 //!
 //! These types are frozen. Their fields have the names of the model's, so that as CBOR they are format 2's documents.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Write};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
+    files::RUNNING_FOLDER,
     objects::Location,
-    records::{JournalRecord, StoredDocument, kind},
+    records::{JournalRecord, StoredDocument, kind, to_cbor},
 };
 use crate::{
-    history::model::{change::CallInfo, entry::IndexEntry},
-    tree::{Entry, Hash, RelPath, StatDigest, UntrackedReason},
+    fs::Dir,
+    history::model::entry::IndexEntry,
+    tree::{Entry, Hash, RelPath, StatDigest, UntrackedReason, read_file},
 };
 
 /// The first record of `payload` as format 2 has it, and the bytes after it.
@@ -38,9 +40,22 @@ pub fn take_record(payload: &[u8]) -> Option<(JournalRecord, &[u8])> {
     Some((record, rest))
 }
 
-/// Reads the file of a running call.
-pub fn read_call(bytes: &[u8]) -> Option<CallInfo> {
-    StoredDocument::new(&postcard::from_bytes::<CallV1>(bytes).ok()?, Vec::new()).ok()?.read()
+/// Writes the files of interrupted calls as format 2 has them. One that cannot be converted costs only its label.
+pub fn convert_calls(store: &Dir) {
+    #[derive(Serialize)]
+    struct Announcement {
+        cause: CallV1,
+    }
+    let Ok(folder) = store.open_dir(RUNNING_FOLDER) else { return };
+    for (name, _) in folder.entries().unwrap_or_default() {
+        let Some(name) = name.to_str().filter(|name| !name.contains('.')) else { continue };
+        let bytes = read_file(&folder, name.as_ref(), 1 << 20).map(|(bytes, _)| bytes).unwrap_or_default();
+        let converted = postcard::from_bytes(&bytes).ok().and_then(|cause| to_cbor(&Announcement { cause }).ok());
+        if let Ok((mut file, _)) = folder.own_file(&format!("{name}.call")) {
+            let _ = file.write_all(&converted.unwrap_or_default());
+            let _ = folder.remove_file(name);
+        }
+    }
 }
 
 #[derive(Deserialize)]

@@ -8,7 +8,6 @@ use std::{
     io::{self, BufReader, Read, Seek, SeekFrom, Write},
 };
 
-use super::files::open_own;
 use crate::fs::{Dir, Stat};
 
 pub const NAME: &str = "journal";
@@ -40,7 +39,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn open(dir: &Dir) -> io::Result<Self> {
-        let (file, opened) = open_own(dir, NAME)?;
+        let (file, opened) = dir.own_file(NAME)?;
         Ok(Self { file, opened, len: 0, synced: 0 })
     }
 

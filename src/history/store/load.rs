@@ -6,18 +6,18 @@ use std::{
 };
 
 use super::{
-    Evicted, JournalRecord, Objects, Store, files, format1,
+    Evicted, JournalRecord, Objects, Replayed, Store, files, format1,
     journal::{Frame, FrameFormat, Journal},
     objects::ObjectEncoding,
     packs::Packs,
     rescue::StoreFiles,
-    running, unless_damaged,
+    unless_damaged,
 };
 use crate::{
     fs::Dir,
     history::{
         error::{HistoryError, Result},
-        model::{change::Watermarks, clock::Clock, git::RepositoryMirror, index::Index},
+        model::clock::Clock,
     },
     tree::Hash,
 };
@@ -36,7 +36,7 @@ impl Store {
         store.drop_what_a_crash_took()?;
         store.remove_unused_packs()?;
         if store.is_outdated {
-            running::adopt_calls_of_format_1(dir);
+            format1::convert_calls(dir);
             store.rewrite_journal()?;
         }
         store.objects.packs.hold_all();
@@ -46,18 +46,18 @@ impl Store {
     fn read(dir: &Arc<Dir>, clock: &Arc<Clock>) -> Result<Self> {
         let is_outdated = files::check_format(dir)?;
         let mut store = Self {
-            git: RepositoryMirror::default(),
-            marks: Watermarks::default(),
+            git: Replayed::default(),
+            marks: Replayed::default(),
             was_rescued: false,
             evicted: Evicted::default(),
             clock: Arc::clone(clock),
             raw_documents: BTreeMap::new(),
             is_outdated,
             objects: Objects::new(Packs::open(Arc::clone(dir))?),
-            index: Index::default(),
-            changes: Vec::new(),
-            snapshots: Vec::new(),
-            policy: None,
+            index: Replayed::default(),
+            changes: Replayed::default(),
+            snapshots: Replayed::default(),
+            policy: Replayed::default(),
             identity: 0,
             freeable: u64::MAX,
             spared: None,

@@ -10,7 +10,6 @@ mod documents;
 mod evict;
 mod files;
 mod format1;
-pub mod jobs;
 mod journal;
 mod live;
 mod load;
@@ -19,14 +18,13 @@ pub mod owner;
 mod packs;
 mod records;
 mod rescue;
-pub mod running;
 mod snapshots;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, io, ops::Deref, sync::Arc};
 
 pub use collect::CollectRequest;
 pub use evict::Evicted;
-pub use files::{open_own, own_folder};
+pub use files::{RUNNING_FOLDER, check_format};
 use journal::{Frame, Journal};
 use objects::ObjectEncoding;
 pub use objects::{CHUNK, HashedBytes, Objects, PackedChunk, unless_damaged};
@@ -39,14 +37,14 @@ use super::{
         change::{Change, Watermarks},
         clock::Clock,
         entry::IndexEntry,
-        git::RepositoryMirror,
+        git::{GitRecord, RepositoryMirror},
         index::Index,
         policy::HistoryPolicy,
         snapshot::Snapshot,
     },
 };
 use crate::{
-    fs::Dir,
+    fs::{Dir, Stat},
     tree::{Entry, Hash, RelPath},
 };
 
@@ -55,30 +53,39 @@ pub const JOURNAL_FILE: &str = journal::NAME;
 /// How much may be written without a sync. Whoever next loads the store must verify that much.
 const MAX_UNSYNCED_BYTES: u64 = 4 << 20;
 
+/// A part of the journal, replayed. Anybody may read it, and only a record changes it.
+#[derive(Debug, Default)]
+pub struct Replayed<T>(T);
+
+impl<T> Deref for Replayed<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
 #[derive(Debug)]
 pub struct Store {
-    pub dir: Arc<Dir>,
     pub objects: Objects,
-    pub index: Index,
-    pub git: RepositoryMirror,
+    pub index: Replayed<Index>,
+    pub git: Replayed<RepositoryMirror>,
     /// Oldest first, as are the snapshots.
-    pub changes: Vec<Change>,
-    pub snapshots: Vec<Snapshot>,
-    pub policy: Option<HistoryPolicy>,
-    pub marks: Watermarks,
-    pub identity: u64,
-    /// At most this much could be freed by dropping changes. It saves collecting in vain.
-    pub freeable: u64,
+    pub changes: Replayed<Vec<Change>>,
+    pub snapshots: Replayed<Vec<Snapshot>>,
+    pub policy: Replayed<Option<HistoryPolicy>>,
+    pub marks: Replayed<Watermarks>,
+    dir: Arc<Dir>,
+    identity: u64,
+    /// At most this much could be freed by evicting changes. It saves collecting in vain.
+    freeable: u64,
     /// The change that was spared when `freeable` was found, and the bytes that only it holds.
     spared: Option<(String, u64)>,
-    /// Whether a whole scan has borne the index out since it was loaded. A damaged journal leaves holes in it.
-    pub is_compared: bool,
-    /// Whether loading it found that copies had vanished.
-    pub was_cut: bool,
-    /// Whether loading it wrote deleted files back.
-    pub was_rescued: bool,
-    /// What was dropped to make room, until it has been reported.
-    pub evicted: Evicted,
+    is_compared: bool,
+    was_cut: bool,
+    was_rescued: bool,
+    /// What was evicted to make room, until it has been reported.
+    evicted: Evicted,
     clock: Arc<Clock>,
     /// By kind and key: the documents that hold more than the fields above do.
     raw_documents: BTreeMap<String, BTreeMap<String, StoredDocument>>,
@@ -98,6 +105,53 @@ pub struct Store {
 }
 
 impl Store {
+    /// Tells a store that was compacted from one that was destroyed and made again.
+    pub fn identity(&self) -> u64 {
+        self.identity
+    }
+
+    pub fn lies_in(&self, dir: &Dir) -> io::Result<bool> {
+        Ok(Stat::of(&self.dir)?.is_same_file(&Stat::of(dir)?))
+    }
+
+    /// Whether no other process has written since this one last had the store.
+    pub fn is_current(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| journal.end(&self.dir).is_ok_and(|end| end == Some(journal.len())))
+    }
+
+    /// Whether a whole scan has borne the index out since it was loaded. A damaged journal leaves holes in it.
+    pub fn is_compared(&self) -> bool {
+        self.is_compared
+    }
+
+    pub fn set_compared(&mut self) {
+        self.is_compared = true;
+    }
+
+    /// Whether loading it found that copies had vanished.
+    pub fn was_cut(&self) -> bool {
+        self.was_cut
+    }
+
+    /// Whether loading it wrote deleted files back.
+    pub fn was_rescued(&self) -> bool {
+        self.was_rescued
+    }
+
+    /// What has been evicted since the last call, if anything.
+    pub fn take_evicted(&mut self) -> Option<Evicted> {
+        Some(std::mem::take(&mut self.evicted)).filter(|evicted| *evicted != Evicted::default())
+    }
+
+    /// The free bytes of the store's disk, if it tells.
+    pub fn free_disk_bytes(&self) -> Option<u64> {
+        self.dir.space().map(|(free, _)| free)
+    }
+
+    pub fn record_git(&mut self, record: GitRecord) -> Result<()> {
+        self.record(JournalRecord::Git(record))
+    }
+
     /// Records what was found damaged, and has the next scan copy those files again. False if nothing was.
     pub fn heal(&mut self) -> Result<bool> {
         if self.objects.lost.is_empty() {
@@ -161,10 +215,10 @@ impl Store {
                     let released = self.index.tree(&path).filter(|(_, old)| is_released(&old.state));
                     self.freeable = released.fold(self.freeable, |sum, (_, old)| sum.saturating_add(old.state.size()));
                 }
-                self.index.set(&path, entry);
+                self.index.0.set(&path, entry);
             }
             JournalRecord::Document { kind, key, value } => self.apply_document(kind, key, value),
-            JournalRecord::Git(record) => self.git.apply(record),
+            JournalRecord::Git(record) => self.git.0.apply(record),
         }
     }
 

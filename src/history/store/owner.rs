@@ -5,7 +5,6 @@ use std::{
     path::Path,
 };
 
-use super::files::open_own;
 use crate::{
     fs::{Dir, Stat},
     workspace::Workspace,
@@ -33,7 +32,7 @@ impl WorkspaceInode {
         if Self::of(workspace.state().path()) == Some(Self(inode)) {
             return Ok(());
         }
-        let (mut file, _) = open_own(&*workspace.state().open()?, FILE)?;
+        let (mut file, _) = workspace.state().open()?.own_file(FILE)?;
         file.set_len(0)?;
         file.write_all(format!("{inode}\n").as_bytes())
     }

@@ -11,7 +11,6 @@ use std::{
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::files::open_own;
 use crate::fs::{Dir, FileKind};
 
 const PREFIX: &str = "pack-";
@@ -138,7 +137,7 @@ impl Packs {
     }
 
     fn start(&mut self, pack: u32) -> io::Result<()> {
-        let (file, stat) = open_own(&self.dir, &pack_name(pack))?;
+        let (file, stat) = self.dir.own_file(&pack_name(pack))?;
         self.resize(pack, stat.size);
         self.writer = Some((pack, file));
         self.hold_all();

@@ -43,6 +43,8 @@ pub mod kind {
     pub const MARKS: &str = "marks";
     /// Its key is a path.
     pub const ACCESS_LIST: &str = "access-list";
+    /// So is this one's.
+    pub const REWRITTEN: &str = "rewritten";
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

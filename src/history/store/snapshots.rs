@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::Store;
 use crate::{
+    fs::file_time,
     history::{
         error::{HistoryError, Result},
         model::{
@@ -56,8 +57,9 @@ impl Store {
         let state = self.index.state(&root).ok_or(HistoryError::Damaged)?.clone();
         let tree =
             self.objects.put_value(&vec![TreeItem { name: Box::default(), state, beneath: trees.remove(&root) }])?;
-        let (id, serial, time) = (new_id("snap"), self.next_serial(), self.clock.now().into());
-        Ok(Snapshot { id, serial, time, description, files, bytes, untracked, tree, git: None })
+        let (id, serial, now) = (new_id("snap"), self.next_serial(), self.clock.now());
+        let (time, nanoseconds) = (now.into(), file_time(now).1);
+        Ok(Snapshot { id, serial, time, nanoseconds, description, files, bytes, untracked, tree, git: None })
     }
 
     /// What `snapshot` holds of `selection`, and the folders above that, in path order.

@@ -97,7 +97,7 @@ fn a_newer_store_is_refused_untouched_and_the_call_goes_on() {
     assert!(notes.starts_with("not recorded") && notes.contains("format \"3\""), "{notes}");
     let edit = FileEdit { path: Path::new("b"), before: None, after: b"b" };
     let (written, notes) =
-        history.edits(&CallInfo::new("write_file", "b"), &[edit], || fs::write(project.root.join("b"), "b"));
+        history.edits(&CallInfo::new("write_file", "b"), &[edit], || write(project.root.join("b"), "b"));
     assert!(written.is_ok() && texts(&notes)[0].starts_with("not recorded"));
     assert!(picture(&project.store) == before);
 }
@@ -186,8 +186,8 @@ fn a_scan_that_runs_out_of_time_loses_and_invents_nothing() {
     let project = Project::new();
     let history = project.history(&[]);
     let late = || {
-        let scan = |session: &mut Session| session.scan(&Scan::of_all(Author::Unknown, Some(Instant::now())));
-        assert!(history.wait_for_session(&mut Vec::new(), scan).unwrap().is_partial);
+        let look = |session: &mut Session| scan::run(session, &Scan::of_all(Author::Unknown, Some(Instant::now())));
+        assert!(history.wait_for_session(&mut Vec::new(), look).unwrap().is_partial);
     };
     project.put("folder/old", "old");
     late();
@@ -235,12 +235,11 @@ fn undo_waits_for_an_edit_that_holds_the_folder() {
     thread::scope(|scope| {
         let undoing = scope.spawn(|| undo(&history, None).unwrap());
         // An undo announces itself once it has its plan.
-        while fs::read_dir(project.store.join("running")).unwrap().next().is_none() && !undoing.is_finished() {
+        while history.writers().running_calls().is_empty() && !undoing.is_finished() {
             thread::yield_now();
         }
         let edit = FileEdit { path: Path::new("a"), before: Some(b"new"), after: b"newer" };
-        let (_, notes) =
-            history.edits(&CallInfo::new("edit", "a"), &[edit], || fs::write(project.root.join("a"), "newer"));
+        let (_, notes) = history.edits(&CallInfo::new("edit", "a"), &[edit], || write(project.root.join("a"), "newer"));
         assert!(texts(&notes)[0].ends_with("1 modified: a"), "{notes:?}");
         drop(folder);
         let report = undoing.join().unwrap();
@@ -287,10 +286,10 @@ fn a_scan_that_is_overdue_still_gives_the_command_its_change() {
     let project = Project::new();
     let history = project.history(&[]);
     project.put("folder/a", "old");
-    let recording = history.before_command(CallInfo::new("run_bash", "test"));
+    let running = Running::begin(&history);
     fs::remove_file(project.root.join("folder/a")).unwrap();
-    let notes = history.after_command(recording, Instant::now());
-    assert!(texts(&notes)[0].ends_with("1 deleted: folder/a"), "{notes:?}");
+    let notes = running.scan(Running::END, Duration::ZERO);
+    assert!(notes.ends_with("1 deleted: folder/a"), "{notes}");
 }
 
 #[test]

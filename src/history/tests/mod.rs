@@ -1,4 +1,4 @@
-//! History as a library, on real folders. `tests/suite/history*.rs` drive it through the server.
+//! History as a library, on real folders. `tests/suite/history` drives it through the server.
 #![allow(clippy::disallowed_methods, reason = "tests set the scene by path")]
 
 mod faults;
@@ -20,7 +20,14 @@ use super::{
     session::STORE_FOLDER,
     *,
 };
-use crate::{fs::FileTime, render, settings::Settings, tree::RelPath, workspace::Workspace};
+use crate::{
+    fs::FileTime,
+    render,
+    settings::Settings,
+    tree::RelPath,
+    workspace::Workspace,
+    writers::{Announcement, CallInfo, Writer, WriterKind},
+};
 
 /// Each entry's mode with its kind, its content or target, and its time.
 type Picture = BTreeMap<PathBuf, (u32, Vec<u8>, FileTime)>;
@@ -44,7 +51,7 @@ impl Project {
         let places = [("WORKSPACE_ROOT", self.root.to_str().unwrap()), ("MCP_STATE_DIR", state.to_str().unwrap())];
         let settings = Settings::from_pairs(&[&places, settings].concat()).unwrap();
         let workspace = Arc::new(Workspace::open(&settings).unwrap());
-        History::new(workspace, Arc::new(settings), HistoryUser::Server(Box::new(|_| Vec::new()))).unwrap()
+        History::new(workspace, Arc::new(settings), HistoryUser::Server).unwrap()
     }
 
     fn put(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -84,11 +91,38 @@ fn picture(root: &Path) -> Picture {
     found
 }
 
+/// A command without a write log.
+struct Running<'a> {
+    history: &'a History,
+    recording: CommandRecording,
+    writer: Writer,
+}
+
+impl<'a> Running<'a> {
+    const END: CommandStage = CommandStage { is_in_call: true, is_over: true, exit_code: None };
+
+    fn begin(history: &'a History) -> Self {
+        let recording = history.before_command(false);
+        let announcement = Announcement::new(CallInfo::new("run_bash", "test"), WriterKind::Unlogged);
+        Self { history, recording, writer: history.writers().announce(announcement) }
+    }
+
+    /// Returns its notes.
+    fn scan(&self, stage: CommandStage, time_left: Duration) -> String {
+        texts(&self.history.after_command(&self.recording, &self.writer, stage, Instant::now() + time_left)).join("\n")
+    }
+}
+
 /// Runs `work` as a command would be run, and returns its notes.
 fn command(history: &History, work: impl FnOnce()) -> String {
-    let recording = history.before_command(CallInfo::new("run_bash", "test"));
+    let command = Running::begin(history);
     work();
-    texts(&history.after_command(recording, Instant::now() + MAX_WAIT)).join("\n")
+    command.scan(Running::END, MAX_WAIT)
+}
+
+/// Writes as a file tool does.
+fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<()> {
+    Ok(fs::write(path, content)?)
 }
 
 fn texts(notices: &[Notice]) -> Vec<String> {

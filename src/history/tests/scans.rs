@@ -1,17 +1,11 @@
 //! What scans find, whose they take it to be, and that watching finds the same.
 
-use std::sync::OnceLock;
-
 use super::{
     faults::later,
     storage::{changes, in_session},
     *,
 };
-use crate::{
-    fs::Dir,
-    history::{store::running::Announcement, walk::MANY_FINDINGS},
-    tree::Hash,
-};
+use crate::{fs::Dir, history::walk::MANY_FINDINGS, tree::Hash};
 
 /// The note on the change, without its id.
 fn summary(history: &History, work: impl FnOnce()) -> String {
@@ -91,37 +85,22 @@ fn a_deleted_folder_goes_whole_to_one_of_two_commands() {
     let project = Project::new();
     let history = project.history(&[]);
     ["lib/util.py", "lib/main.py"].iter().for_each(|name| project.put(name, ""));
-    let [user, remover] =
-        ["python lib/util.py", "rm -rf lib"].map(|text| history.before_command(CallInfo::new("run_bash", text)));
+    let [user, remover] = [(); 2].map(|()| Running::begin(&history));
     fs::remove_dir_all(project.root.join("lib")).unwrap();
-    let notes = texts(&history.after_command(remover, Instant::now() + MAX_WAIT));
-    assert!(notes[0].ends_with("2 deleted: lib/main.py, lib/util.py"), "{notes:?}");
-    history.after_command(user, Instant::now() + MAX_WAIT);
+    let notes = remover.scan(Running::END, MAX_WAIT);
+    assert!(notes.ends_with("2 deleted: lib/main.py, lib/util.py"), "{notes}");
+    user.scan(Running::END, MAX_WAIT);
     assert_eq!(changes(&history).len(), 1);
 }
 
 #[test]
 fn what_changed_after_the_last_job_ended_is_not_the_jobs() {
     let project = Project::new();
-    let ended = Arc::new(OnceLock::<Instant>::new());
-    let job_ended = Arc::clone(&ended);
-    let jobs = move |since| Vec::from_iter(job_ended.get().is_none_or(|end| *end >= since).then(|| "job-1".to_owned()));
-    let plain = project.history(&[]);
-    let (workspace, settings) = (Arc::clone(&plain.workspace), Arc::clone(&plain.settings));
-    let history = History::new(workspace, settings, HistoryUser::Server(Box::new(jobs))).unwrap();
-    command(&history, || {});
+    let history = project.history(&[]);
+    let job = Running::begin(&history);
+    job.writer.become_job("job-1");
     project.put("out/built", "");
-    // The file system's clock moves in ticks. Each wait is for one to pass.
-    let wait_for_a_tick = || {
-        let due = std::time::SystemTime::now() + Duration::from_millis(50);
-        let probe = project.base.path().join("probe");
-        while fs::write(&probe, "x").and_then(|()| probe.metadata()?.modified()).unwrap() < due {
-            std::thread::sleep(Duration::from_millis(10));
-        }
-    };
-    wait_for_a_tick();
-    ended.set(Instant::now()).unwrap();
-    wait_for_a_tick();
+    job.scan(CommandStage { is_in_call: false, ..Running::END }, MAX_WAIT);
     project.put("out/mine", "");
     command(&history, || {});
     let found: Vec<_> = changes(&history).iter().map(|it| (it.origin.jobs.len(), it.summary.names.joined())).collect();
@@ -137,7 +116,7 @@ fn an_edit_of_a_hard_linked_file_takes_its_other_names_and_nothing_else() {
     let edit = FileEdit { path: Path::new("one"), before: Some(b"old"), after: b"newer" };
     let (_, notices) = history.edits(&CallInfo::new("edit", "one"), &[edit], || {
         project.put("of a job", "");
-        fs::write(project.root.join("one"), "newer")
+        write(project.root.join("one"), "newer")
     });
     assert!(texts(&notices)[0].ends_with("2 modified: one, two"), "{notices:?}");
 }
@@ -149,8 +128,9 @@ fn an_edit_of_several_files_that_is_killed_half_way_is_undone_exactly() {
     ["a", "b"].iter().for_each(|name| project.put(name, "old"));
     snapshot(&history);
     let writes = ["a", "b"].map(|name| (Path::new(name).into(), Hash::of(b"newer"))).to_vec();
-    let announcement = Announcement { cause: CallInfo::new("search_and_replace", "a and 1 more"), writes };
-    in_session(&history, |session| session.announce_writes(announcement)).abandon();
+    let announcement =
+        Announcement::new(CallInfo::new("search_and_replace", "a and 1 more"), WriterKind::SelfRecording);
+    drop(history.writers().announce(Announcement { writes, ..announcement }));
     project.put("a", "newer");
     project.put("b", "the person's");
     undo(&project.history(&[]), None).unwrap();

@@ -15,7 +15,7 @@ pub(super) fn in_session<T>(history: &History, work: impl FnOnce(&mut Session) -
 }
 
 pub(super) fn changes(history: &History) -> Vec<Change> {
-    in_session(history, |session| Ok(session.store.changes.clone()))
+    in_session(history, |session| Ok(session.store.changes.to_vec()))
 }
 
 fn remove(project: &Project, history: &History, names: &[&str]) -> String {
@@ -195,11 +195,10 @@ fn an_unrecorded_call_is_marked_and_gets_what_a_later_scan_finds() {
 fn a_change_has_its_commands_exit_code() {
     let project = Project::new();
     let history = project.history(&[]);
-    let mut recording = history.before_command(CallInfo::new("run_bash", "test"));
+    let running = Running::begin(&history);
     project.put("a", "");
     // Another scan sees all that it did, so its own finds nothing.
     history.list(&PathSelection::default(), 9).unwrap();
-    recording.exit_code = Some(2);
-    history.after_command(recording, Instant::now() + MAX_WAIT);
+    running.scan(CommandStage { exit_code: Some(2), ..Running::END }, MAX_WAIT);
     assert_eq!(changes(&project.history(&[]))[0].exit_code, Some(2));
 }

@@ -78,12 +78,12 @@ impl TreeWalk<'_> {
                 walked.postponed.extend(part.postponed);
             }
         }
-        self.unsettle_what_was_cut(&mut walked);
+        self.distrust_what_was_cut(&mut walked);
         Ok(walked)
     }
 
     /// A folder that was not finished must be listed again, and says so if it is new.
-    fn unsettle_what_was_cut(&self, WalkOutcome { findings, cut, .. }: &mut WalkOutcome) {
+    fn distrust_what_was_cut(&self, WalkOutcome { findings, cut, .. }: &mut WalkOutcome) {
         for finding in findings.iter_mut().filter(|finding| !cut.is_empty() && cut.contains(&finding.path)) {
             if let Some(IndexEntry { state: Entry::Folder { unlisted, .. }, stamp, .. }) = &mut finding.entry {
                 let known = self.index.state(&finding.path).filter(|state| state.is_folder());

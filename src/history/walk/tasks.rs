@@ -17,9 +17,12 @@ use crate::{
     fs::{Dir, FileKind, Stat, access_list, is_staged_name, work_queue::WorkQueue},
     history::{
         coverage,
-        model::entry::{IndexEntry, Observation},
+        model::{
+            entry::{IndexEntry, Observation},
+            listing::FolderEntries,
+        },
     },
-    tree::{Entry, FileId, RelPath, StatDigest, UntrackedReason},
+    tree::{Entry, FileId, RelPath, StatDigest, UntrackedReason, observe},
 };
 
 /// The most names in one task, and the work that makes more threads worth starting.
@@ -164,7 +167,9 @@ impl<'a> SharedWalk<'a> {
                 let id = FileId::of_folder(stat, parent.birth_time(path.name()));
                 let names = self.compare_listing(path, stat, id, known, entries, out)?;
                 let list = access_list(&dir, stat);
-                out.access_lists.extend((list.is_some() || known.is_some()).then(|| (path.clone(), list)));
+                if list.is_some() || known.is_some() {
+                    out.access_lists.push((path.clone(), list));
+                }
                 (dir, names)
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_root() => {
@@ -205,7 +210,10 @@ impl<'a> SharedWalk<'a> {
         out.report(path, known, IndexEntry { state: Entry::folder(stat, None), stamp, id });
         let mut found: Vec<_> = entries.into_iter().map(|(name, _)| name.into_vec()).collect();
         found.sort_unstable();
-        let listing = self.walk.index.listing(path);
+        // What was adopted while the folder was rebuildable is forgotten with that, and so has to be found anew.
+        static NOTHING: FolderEntries = FolderEntries::new();
+        let was_folder = known.is_some_and(|known| known.state.is_folder()) && !self.walk.index.is_adopted(path);
+        let listing = if was_folder { self.walk.index.listing(path) } else { &NOTHING };
         let gone = listing.keys().filter(|name| found.binary_search_by(|each| each[..].cmp(name)).is_err());
         out.findings.extend(gone.map(|name| Observation { path: path.join(name), entry: None }));
         let with_entry = |name: Vec<u8>| {
@@ -259,14 +267,10 @@ impl<'a> SharedWalk<'a> {
             Some(known) if known.id == id => return,
             // Format 1 kept no ids.
             Some(known) => known.state.clone(),
-            None if stat.kind == FileKind::Link => {
-                dir.read_link(os_name).map_or(Entry::Skipped(UntrackedReason::Unreadable), |target| Entry::Link {
-                    mtime: stat.mtime,
-                    target: target.into_os_string().into_vec().into(),
-                })
+            None if stat.kind == FileKind::File && stat.size > coverage.policy.max_file_bytes => {
+                Entry::file(&stat, Err(UntrackedReason::TooLarge))
             }
-            None if stat.size > coverage.policy.max_file_bytes => Entry::file(&stat, Err(UntrackedReason::TooLarge)),
-            None => Entry::file(&stat, Err(UntrackedReason::Pending)),
+            None => observe(dir, os_name, &stat).unwrap_or(Entry::Skipped(UntrackedReason::Unreadable)),
         };
         let entry = IndexEntry { state, stamp: StatDigest::unless_racy(&stat, self.walk.since), id };
         out.findings.push(Observation { path: folder.join(name), entry: Some(entry) });

@@ -22,13 +22,15 @@ const RECENT_FILES: usize = 16;
 #[derive(Debug)]
 pub struct FileWatch {
     pub feed: ChangeFeed,
+    /// For the scans of git's folders.
+    pub git_feed: ChangeFeed,
     /// Newest first. Empty until a scan has needed them.
     recent: Mutex<VecDeque<RelPath>>,
 }
 
 impl FileWatch {
-    pub fn new(feed: ChangeFeed) -> Self {
-        Self { feed, recent: Mutex::default() }
+    pub fn new(feed: ChangeFeed, git_feed: ChangeFeed) -> Self {
+        Self { feed, git_feed, recent: Mutex::default() }
     }
 
     /// Makes the next walk a whole one.
@@ -111,7 +113,7 @@ fn rescan_root(index: &Index, mut path: RelPath) -> Option<RelPath> {
     let mut depth = 0;
     while let Some(parent) = path.parent() {
         // What lies directly in a virtual environment decides whether the folder is covered.
-        let is_venv = !parent.is_root() && index.listing(&parent).get(VENV_MARKER.as_bytes()).is_some();
+        let is_venv = !parent.is_root() && index.get(&parent.join(VENV_MARKER.as_bytes())).is_some();
         match index.state(&parent) {
             Some(Entry::Folder { unlisted: None, .. }) if !is_venv || depth > 0 => break,
             Some(Entry::Skipped(_)) if depth > 0 => return None,

@@ -19,7 +19,7 @@ function parse(html) {
 }
 
 const isSplit = () => wantsSplit && !narrow.matches;
-const look = (request) => link.send({ since: link.since, ...request }, false);
+const look = (request) => link.send({ since: link.since, agent: link.agent, ...request }, false);
 
 // Leaves in place each child whose id has not changed, so that what is open, focused or scrolled to stays so.
 function reconcile(parent, children) {
@@ -154,7 +154,7 @@ function showOffline(error) {
 async function act(request) {
   document.body.setAttribute("aria-busy", true);
   try {
-    say((await link.send({ since: link.since, newest: seen.newest, ...request }, true)).html);
+    say((await link.send({ since: link.since, agent: link.agent, newest: seen.newest, ...request }, true)).html);
     if (request.do === "accept" && !one("#toast .failed")) link.since = "review";
   } catch (error) {
     showOffline(error);
@@ -274,7 +274,7 @@ const keys = {
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") return event.target.blur(), say("");
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input") || !keys[event.key]) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select") || !keys[event.key]) return;
   event.preventDefault();
   if (!event.repeat || "jknp".includes(event.key)) keys[event.key]();
 });
@@ -290,6 +290,10 @@ async function follow() {
 }
 
 one("#filter").addEventListener("input", filter);
+one("#summary").addEventListener("change", (event) => {
+  link.agent = event.target.value;
+  refresh();
+});
 narrow.addEventListener("change", layOut);
 // Only a full load looks at the files, which the person may have edited in another window.
 addEventListener("focus", () => seen.version && !document.hidden && refresh());

@@ -54,6 +54,14 @@ fn summary(overview: &Overview) -> Markup {
             @if overview.since == SINCE_LAST_REVIEW { " since the last review" } @else { " since " (overview.since) }
         }
         (line_counts(overview.own_counts))
+        @if overview.agents.len() > 1 || overview.agent.is_some() {
+            select.agents aria-label="Whose changes to show" {
+                option value="" { "All agents" }
+                @for (id, label) in &overview.agents {
+                    option value=(id) selected[overview.agent.as_ref() == Some(id)] { (label) }
+                }
+            }
+        }
     }
 }
 
@@ -61,7 +69,9 @@ fn verdict(overview: &Overview) -> Markup {
     html! {
         @if !overview.is_read_only && (overview.changes > 0 || !overview.files.is_empty()) {
             span #drop-all { (action_button("drop", &Action::DropAll, "Drop all", "changes of this run")) }
-            span #accept { (action_button("primary", &Action::Accept, "Accept", "all that is left, and end the review")) }
+            @if overview.agent.is_none() {
+                span #accept { (action_button("primary", &Action::Accept, "Accept", "all that is left, and end the review")) }
+            }
         }
     }
 }

@@ -31,7 +31,7 @@ fn entry(entry: &TimelineEntry, is_read_only: bool) -> Markup {
                     aria-expanded="false" aria-label={ "Diff of " (id) } {}
                 div.grow {
                     p { @if let Some(tool) = &entry.tool { strong { (tool) } " " (command(&entry.subject)) } @else { (entry.subject) } }
-                    p.faint { time datetime=(entry.time) {} " · " code { (id) } " · " (entry.summary) }
+                    p.faint { time datetime=(entry.time) {} " · " (entry.author) " · " code { (id) } " · " (entry.summary) }
                 }
                 @if let Some(code) = entry.exit_code { span.badge.bad[code != 0] { "exit " (code) } }
                 @if let Some(state) = entry.state { span.badge { (state) } }

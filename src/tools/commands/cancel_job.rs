@@ -8,7 +8,7 @@ use crate::{
     dispatch::{Effect, Reply},
     error::Result,
     settings::Settings,
-    tools::{Call, Tool, recording},
+    tools::{Call, Tool, tracking},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -23,6 +23,6 @@ pub fn tool(_: &Settings) -> Tool {
 async fn run(call: Call, Arguments { job_id }: Arguments) -> Result<Reply> {
     let job = call.shell().jobs.lock().get(&job_id)?;
     job.cancel().await;
-    recording::note_autorun(&call).await;
+    tracking::note_job(&call, &job).await;
     Ok(poll_job::report(&call, &job, None).await)
 }

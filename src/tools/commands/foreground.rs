@@ -8,7 +8,7 @@ use crate::{
     limits::{MAX_RESULT_BYTES, MAX_TIMEOUT},
     settings::Toolset,
     shell::{Job, JobState, OutputReader, OutputView, SecretMask, StopReason, network::RefusalReason},
-    tools::{Call, recording},
+    tools::Call,
 };
 
 /// The output in one result, which leaves room for its first line.
@@ -104,11 +104,7 @@ pub async fn wait_foreground(call: &Call, job: &Arc<Job>) -> JobState {
 }
 
 fn keep_as_job(call: &Call, job: &Arc<Job>) -> bool {
-    let is_kept = call.settings().offers(Toolset::Jobs) && call.shell().jobs.lock().add(job, None).is_ok();
-    if is_kept {
-        recording::announce_job(call, job);
-    }
-    is_kept
+    call.settings().offers(Toolset::Jobs) && call.shell().jobs.lock().add(job, None).is_ok()
 }
 
 /// Marks a foreground command's output as shown, and notes the way to what `view` leaves out.

@@ -16,7 +16,7 @@ use crate::{
     limits::MAX_TIMEOUT,
     settings::Settings,
     shell::{Job, OutputReader, OutputView},
-    tools::{Call, Tool, recording},
+    tools::{Call, Tool, tracking},
 };
 
 /// For an `until` that comes without a `wait`.
@@ -55,7 +55,7 @@ async fn run(call: Call, Arguments { job_id, wait, until_exit, until, cursor }: 
         foreground::wait_for(&call, &job, Some(wait), |state| state.ended.is_some() || has_new_text()).await;
         call.check_cancelled()?;
     }
-    recording::note_autorun(&call).await;
+    tracking::note_job(&call, &job).await;
     Ok(report(&call, &job, cursor).await)
 }
 

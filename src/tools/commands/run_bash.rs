@@ -6,14 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::foreground::{self, MAX_OUTPUT_BYTES};
-use crate::tools::recording;
 use crate::{
     dispatch::{Effect, Reply},
     error::{Failure, Result},
     fs::{Dir, host},
     settings::{Settings, Toolset},
     shell::{Job, JobState, Launch, OutputMode, OutputReader, Program, Stdin, command_shell, network::HostAuditor},
-    tools::{Call, Tool},
+    tools::{Call, Tool, tracking::TrackedCommand},
     workspace::LastLink,
 };
 
@@ -59,13 +58,13 @@ pub fn tool(settings: &Settings) -> Tool {
 
 async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
     let (background, key) = (arguments.background, arguments.idempotency_key.take().filter(|key| !key.is_empty()));
-    let launch = launch(&call, arguments)?;
-    let mut watch = recording::before_command(&call).await;
+    let mut launch = launch(&call, arguments)?;
+    let tracked = TrackedCommand::begin(&call, &mut launch).await;
     call.check_cancelled()?;
     let max_wait = launch.timeout.min(call.settings().reply_within.unwrap_or(Duration::MAX));
     let (job, is_new) = start(&call, launch, background, key.as_deref())?;
     if is_new {
-        watch.follow(&job);
+        tracked.follow(&job);
     }
     if background {
         return Ok(Reply::text(foreground::heading(&job, &job.state())));
@@ -76,7 +75,7 @@ async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
         return report(&call, &job, &job.state()).await;
     }
     let reply = report(&call, &job, &foreground::wait_foreground(&call, &job).await).await;
-    watch.finish().await;
+    tracked.finish().await;
     reply
 }
 
@@ -124,7 +123,6 @@ fn start(call: &Call, launch: Launch, background: bool, key: Option<&str>) -> Re
     jobs.check_room()?;
     let job = call.shell().start(launch)?;
     jobs.add(&job, key)?;
-    recording::announce_job(call, &job);
     Ok((job, true))
 }
 

@@ -12,7 +12,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::foreground;
-use crate::tools::recording;
 use crate::{
     dispatch::{Effect, Reply, milliseconds},
     error::{Failure, Result},
@@ -24,7 +23,7 @@ use crate::{
         python_policy::{self, ALLOWED_MODULES},
         syntax::python::ParseError,
     },
-    tools::{Call, Tool},
+    tools::{Call, Tool, tracking::TrackedCommand},
 };
 
 /// For both streams as JSON strings. The rest is for the other fields and the notes.
@@ -77,14 +76,14 @@ pub fn tool(settings: &Settings) -> Tool {
 }
 
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
-    let launch = call.blocking(|call| launch(call, arguments)).await?;
-    let mut watch = recording::before_command(&call).await;
+    let mut launch = call.blocking(|call| launch(call, arguments)).await?;
+    let tracked = TrackedCommand::begin(&call, &mut launch).await;
     call.check_cancelled()?;
     let job = call.shell().start(launch)?;
-    watch.follow(&job);
+    tracked.follow(&job);
     let state = foreground::wait_foreground(&call, &job).await;
     let reply = report(&call, &job, &state).await;
-    watch.finish().await;
+    tracked.finish().await;
     reply
 }
 

@@ -10,7 +10,7 @@ use crate::{
     dispatch::{Effect, Reply},
     error::{Failure, Result},
     settings::Settings,
-    tools::{Call, Tool, recording},
+    tools::{Call, Tool, tracking},
 };
 
 const INPUT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -37,7 +37,7 @@ async fn run(call: Call, Arguments { job_id, text, close }: Arguments) -> Result
     let sending = tokio::time::timeout(INPUT_TIMEOUT, job.send(text.as_bytes(), close));
     let sent = call.caller().cancel.run_until_cancelled(sending).await;
     call.check_cancelled()?;
-    recording::note_autorun(&call).await;
+    tracking::note_job(&call, &job).await;
     match sent.and_then(Result::ok) {
         Some(Ok(())) => {
             let closed = if close { " and ended the input" } else { "" };

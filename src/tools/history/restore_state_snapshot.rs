@@ -10,7 +10,10 @@ use crate::{
     history::{PathSelection, RevertRequest},
     render,
     settings::Settings,
-    tools::{Call, Tool, recording::guarded},
+    tools::{
+        Call, Tool,
+        recording::{agent_of, guarded},
+    },
 };
 
 const NAME: &str = "restore_state_snapshot";
@@ -32,8 +35,12 @@ pub fn tool(_: &Settings) -> Tool {
 
 fn run(call: &Call, Arguments { snapshot_id, paths, dry_run }: Arguments) -> Result<Reply> {
     let selection = &PathSelection::parse(call.workspace(), &paths.unwrap_or_default())?;
-    let request =
-        RevertRequest { dry_run, cancel: call.caller().cancel.clone(), ..RevertRequest::new(NAME, selection) };
+    let request = RevertRequest {
+        dry_run,
+        agent: agent_of(call),
+        cancel: call.caller().cancel.clone(),
+        ..RevertRequest::new(NAME, selection)
+    };
     let restore = || call.history().restore(&snapshot_id, &request);
     let restored = if dry_run { restore() } else { guarded(call, restore) };
     let reply = reply_with(call, restored.map(|report| render::revert::restore(&report)))?;

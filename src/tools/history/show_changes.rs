@@ -7,7 +7,7 @@ use super::{reply::reply_with, target::Target};
 use crate::{
     dispatch::{Effect, Reply},
     error::Result,
-    history::PathSelection,
+    history::{Authors, PathSelection},
     limits::MAX_RESULT_BYTES,
     render::{self, diff::DiffOptions},
     settings::Settings,
@@ -41,7 +41,9 @@ fn run(call: &Call, Arguments { id, since, stat, include_jobs, paths }: Argument
     let (history, selection) = (call.history(), PathSelection::parse(call.workspace(), &paths.unwrap_or_default())?);
     let report = match Target::of(id.as_deref(), since.as_deref())? {
         Target::Id(id) => history.diff_unless_cancelled(id, &selection, &call.caller().cancel),
-        Target::Since(since) => history.net_diff(since, &selection, include_jobs),
+        Target::Since(since) => {
+            history.net_diff(since, &selection, &Authors { includes_doubtful: include_jobs, ..Authors::default() })
+        }
         Target::Neither => {
             return reply_with(
                 call,

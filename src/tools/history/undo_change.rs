@@ -7,10 +7,13 @@ use super::{reply::text_with_notes, target::Target};
 use crate::{
     dispatch::{Effect, Reply},
     error::{Failure, Result},
-    history::{PathSelection, RevertRequest},
+    history::{Authors, PathSelection, RevertRequest},
     render,
     settings::Settings,
-    tools::{Call, Tool, recording::guarded},
+    tools::{
+        Call, Tool,
+        recording::{agent_of, guarded},
+    },
 };
 
 const NAME: &str = "undo_change";
@@ -42,7 +45,11 @@ fn run(call: &Call, arguments: Arguments) -> Result<Reply> {
     let Arguments { change_id, since, paths, dry_run, partial, include_jobs } = arguments;
     let selection = PathSelection::parse(call.workspace(), &paths.unwrap_or_default())?;
     let cancel = call.caller().cancel.clone();
-    let request = RevertRequest { dry_run, partial, include_jobs, cancel, ..RevertRequest::new(NAME, &selection) };
+    let agent = agent_of(call);
+    let mut except = call.history().writers().connected_agents();
+    except.retain(|id| agent.as_ref().is_none_or(|own| own.id != *id));
+    let authors = Authors { only: None, except, includes_doubtful: include_jobs };
+    let request = RevertRequest { dry_run, partial, authors, agent, cancel, ..RevertRequest::new(NAME, &selection) };
     let (history, target) = (call.history(), Target::of(change_id.as_deref(), since.as_deref())?);
     let undo = || match target {
         Target::Id(id) => history.undo(Some(id), &request),

@@ -1,5 +1,6 @@
 //! Files that run by themselves: reported by default, and put back until approved with `MCP_AUTORUN=hold`.
 
+mod authors;
 mod undoing;
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Output};
@@ -49,7 +50,7 @@ fn a_change_is_reported_once_and_stands() {
     client.call("delete_path", json!({"path": ".envrc"})).says("[runs by itself: .envrc deleted");
     scene.put(".mcp.json", "{}");
     client.sh("git config branch.main.remote up; echo a > sub.envrc").done().omits("runs by itself");
-    assert!(scene.has(".git/hooks/pre-commit") && !scene.state.join("autorun").exists());
+    assert!(scene.has(".git/hooks/pre-commit") && approved(&scene, &[]).contains("Nothing is held"));
 }
 
 #[test]
@@ -161,7 +162,7 @@ fn what_is_on_the_disk_is_held_however_it_got_there() {
         ("mkdir s; echo 'gitdir: /nonexistent/repository' > s/.git", "s/.git"),
         ("mkfifo .devcontainer.json", ".devcontainer.json"),
         ("truncate -s 5M .git/hooks/pre-rebase", ".git/hooks/pre-rebase"),
-        ("mkdir .devcontainer; cd .devcontainer; seq 2100 | xargs touch", ".devcontainer"),
+        ("mkdir many; (cd many; seq 2100 | xargs touch); mv many .devcontainer", ".devcontainer"),
     ] {
         client.sh(command).done().says("[held-");
         assert!(planted.is_empty() || !scene.has(planted), "{command}");
@@ -263,10 +264,17 @@ fn what_a_killed_servers_command_wrote_is_held_by_the_next_and_a_clean_exit_blam
     let mut client = holding(&scene);
     client.sh("true").omits("held-");
 
-    start_job(&mut client, "sleep 600");
+    let job = start_job(&mut client, "until [ -e go ]; do sleep 0.01; done; echo x > .envrc; sleep 600");
+    // So that no poll of its guard comes between the write and the kill.
+    rustix::process::kill_process(rustix::process::Pid::from_child(&client.process), rustix::process::Signal::STOP)
+        .unwrap();
+    scene.put("go", "");
+    eventually(&format!("{job} writes"), || scene.has(".envrc").then_some(()));
     client.kill();
-    scene.put(".envrc", "written just before the kill\n");
-    holding(&scene).sh("true").says(".envrc added").says("[held-");
+    let mut client = holding(&scene);
+    let reply =
+        eventually("its supervisor has gone too", || Some(client.sh("true")).filter(|it| it.text.contains("held-")));
+    reply.says(".envrc added").says("[held-");
     assert!(scene.has(".mcp.json") && !scene.has(".envrc"));
 }
 

@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    io::Write,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -64,31 +63,23 @@ fn no_kill_during_the_migration_loses_anything() {
     }
 }
 
-/// Version 1 reads `format` again only when the journal that it holds open has been replaced. It then refuses the
-/// store, and removes the file of the command that it was running.
 #[test]
-fn an_older_server_is_made_to_notice_the_migration_and_its_running_command_can_be_undone() {
+fn the_command_of_a_killed_server_of_format_1_can_be_undone() {
     let (scene, store) = scene_with_store(1);
     let open_journal = fs::File::open(store.join("journal")).unwrap();
     fs::create_dir(store.join("running")).unwrap();
     let announced = store.join("running/0000000000000007");
-    let mut running = fs::File::create(&announced).unwrap();
-    running.lock().unwrap();
-    running.write_all(b"\x07\x08run_bash\x07rm kept\x00").unwrap();
-    scene.put("kept", "precious");
+    fs::write(&announced, b"\x07\x08run_bash\x07make it\x00").unwrap();
+    scene.put("made", "by that command");
     let mut client = scene.serve();
-    client.call("create_state_snapshot", json!({})).ok();
+    let id = client.call("show_changes", json!({})).ok().says("make it (interrupted").id("change");
     assert_ne!(open_journal.metadata().unwrap().ino(), store.join("journal").metadata().unwrap().ino());
     assert!(
         fs::read(store.join("pack-000001")).unwrap().starts_with(&fs::read(fixture(1).join("pack-000001")).unwrap())
     );
-
-    fs::remove_file(scene.root.join("kept")).unwrap();
     fs::remove_file(announced).unwrap_err();
-    running.unlock().unwrap();
-    let id = client.call("show_changes", json!({})).ok().says("rm kept (interrupted").id("change");
-    client.call("undo_change", json!({"change_id": id})).ok();
-    scene.holds("kept", "precious");
+    client.call("undo_change", json!({"change_id": id, "paths": ["made"]})).ok();
+    assert!(!scene.has("made"));
 }
 
 fn check_format_1(scene: &Scene, client: &mut Client) {

@@ -4,6 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use serde_json::json;
 
+use super::authors::UNLOGGED;
 use crate::support::{Client, Reply, Scene, eventually, memory::peak_mib};
 
 /// Runs a script as the person would, outside the server, and gives what it prints.
@@ -274,10 +275,10 @@ fn a_restore_leaves_a_repository_alone_and_brings_back_a_deleted_one() {
 }
 
 #[test]
-fn past_the_budget_refs_are_still_covered_and_the_first_note_says_so() {
+fn without_a_log_and_past_the_budget_refs_are_still_covered_and_the_first_note_says_so() {
     let scene = repository();
     host(&scene.root, "head -c 300000 /dev/urandom > big; git add big; git commit -qm big -o big");
-    let mut client = scene.serve_with(&[("MCP_HISTORY_MAX_GIT_BYTES", "100KiB")]);
+    let mut client = scene.serve_with(&[("MCP_HISTORY_MAX_GIT_BYTES", "100KiB"), UNLOGGED]);
     git(&mut client, "true").says("MCP_HISTORY_MAX_GIT_BYTES");
     git(&mut client, "true").omits("MCP_HISTORY_MAX_GIT_BYTES");
     round_trip(&scene, &mut client, "git branch -qD mine", "branch mine deleted");

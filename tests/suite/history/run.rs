@@ -9,6 +9,7 @@ use std::{fs, process::Output};
 
 use serde_json::{Value, json};
 
+use super::authors::UNLOGGED;
 use crate::support::{Client, Reply, Scene, eventually};
 
 fn numbered(lines: usize) -> String {
@@ -127,9 +128,9 @@ fn a_run_starts_at_a_change_a_snapshot_or_the_last_accept() {
 }
 
 #[test]
-fn what_changed_beside_a_job_is_apart_until_it_is_included() {
+fn without_a_log_what_changed_beside_a_job_is_apart_until_it_is_included() {
     let scene = Scene::new();
-    let mut client = scene.serve();
+    let mut client = scene.serve_with(&[UNLOGGED]);
     client.sh("echo > call.txt").done();
     client.call("run_bash", json!({"command": "echo j > job.txt; sleep 60", "background": true})).ok();
     eventually("the job writes", || fs::read(scene.root.join("job.txt")).ok().filter(|bytes| !bytes.is_empty()));
@@ -146,7 +147,7 @@ fn what_changed_beside_a_job_is_apart_until_it_is_included() {
 fn a_terminal_knows_of_a_job_that_runs_has_ended_or_lost_its_server() {
     for end in ["runs", "ends", "is killed"] {
         let scene = Scene::new();
-        let mut client = scene.serve();
+        let mut client = scene.serve_with(&[UNLOGGED]);
         client.call("run_bash", json!({"command": "echo j > job.txt; sleep 60", "background": true})).ok();
         eventually("the job writes", || fs::read(scene.root.join("job.txt")).ok().filter(|bytes| !bytes.is_empty()));
         match end {

@@ -53,6 +53,11 @@ impl GitFile {
         self.content == GitContent::Folder
     }
 
+    /// False for what [`Self::in_memory`] makes.
+    pub fn is_on_disk(&self) -> bool {
+        self.inode != 0
+    }
+
     /// The role of this entry at `path`. A folder has none of its own.
     pub fn role(&self, path: &RelPath) -> GitRole {
         if self.is_folder() { GitRole::Other } else { GitRole::of(path) }

@@ -9,7 +9,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::file::{GitFile, GitFiles};
-use crate::tree::{Hash, RelPath};
+use crate::{
+    tree::{Hash, RelPath},
+    writers::log::{Place, Root},
+};
 
 /// Stays with a repository when its folder is moved, or deleted and made again.
 pub type RepositoryId = u64;
@@ -26,6 +29,31 @@ pub enum GitFolder {
 impl GitFolder {
     pub fn inside(&self) -> Option<&RelPath> {
         if let Self::Inside(path) = self { Some(path) } else { None }
+    }
+
+    /// Where the entry `path` of this folder lies.
+    pub fn place_of(&self, path: &RelPath) -> Place {
+        match self {
+            Self::Inside(folder) if path.is_root() => Place { root: Root::Workspace, path: folder.clone() },
+            Self::Inside(folder) => Place { root: Root::Workspace, path: folder.join(path.bytes()) },
+            Self::Outer(_) => Place { root: Root::OuterGit, path: path.clone() },
+        }
+    }
+
+    /// The path in this folder of `place`, if it lies there.
+    pub fn path_of(&self, place: &Place) -> Option<RelPath> {
+        match (self, place.root) {
+            (Self::Inside(folder), Root::Workspace) => {
+                Some(place.path.as_path().strip_prefix(folder.as_path()).ok()?.into())
+            }
+            (Self::Outer(_), Root::OuterGit) => Some(place.path.clone()),
+            _ => None,
+        }
+    }
+
+    /// How a note names the entry `path`. The outer folder goes by `.git`.
+    pub fn shown_path(&self, path: &RelPath) -> RelPath {
+        self.inside().cloned().unwrap_or_else(|| RelPath::default().join(b".git")).join(path.bytes())
     }
 
     /// Its path in the workspace, as text.
@@ -143,7 +171,7 @@ impl RepositoryMirror {
         });
     }
 
-    /// The records that make this index again.
+    /// The records that make this mirror again.
     pub fn records(&self) -> impl Iterator<Item = GitRecord> {
         self.repositories().flat_map(|(id, Repository { folder, files, pruned, .. })| {
             let seen = files.iter().map(move |(path, file)| GitRecord::Seen(id, path.clone(), Some(file.clone())));
@@ -152,7 +180,7 @@ impl RepositoryMirror {
         })
     }
 
-    /// The stored content that this index needs.
+    /// The stored content that this mirror needs.
     pub fn hashes(&self) -> impl Iterator<Item = Hash> {
         let files = self.repositories.values().flat_map(|repository| {
             repository.files.values().chain(repository.pruned.values().map(|pruned| &pruned.file))

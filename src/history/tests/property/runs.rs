@@ -181,7 +181,7 @@ fn run(seed: u64, settings: &[(&'static str, &str)]) {
         let context = format!("seed {seed}: {}", render::revert::undo(&report).text.plain());
         assert_same(&work_tree(&root), &work_tree(&model.oracle), &context);
         assert_eq!(model.git_state(), git_before, "{context}");
-        assert!(history.net_diff("review", &all, false).unwrap().files.is_empty(), "{context}");
+        assert!(history.net_diff("review", &all, &Authors::default()).unwrap().files.is_empty(), "{context}");
         report.outcome
     };
     let undone = undo_run();

@@ -68,7 +68,7 @@ fn run(seed: u64) {
     ];
     let settings = Arc::new(Settings::from_pairs(&settings).unwrap());
     let workspace = Arc::new(Workspace::open(&settings).unwrap());
-    let scanning = History::new(workspace, settings, HistoryUser::Server(Box::new(|_| Vec::new()))).unwrap();
+    let scanning = History::new(workspace, settings, HistoryUser::Server).unwrap();
     let watching = project.history(&[]);
     for round in 0..12 {
         let work = || (0..random.usize(1..4)).for_each(|_| drop(operate_unkindly(&mut random, &project, &watching)));

@@ -4,7 +4,10 @@ use serde_json::json;
 
 use super::{edit, show_run, undo_run};
 use crate::{
-    history::git::{git, host, own_change, picture, repository, undo},
+    history::{
+        authors::UNLOGGED,
+        git::{git, host, own_change, picture, repository, undo},
+    },
     support::Scene,
 };
 
@@ -143,9 +146,9 @@ fn commits_that_the_person_has_dropped_already_are_no_conflict() {
 }
 
 #[test]
-fn what_a_job_did_in_git_is_listed_apart_and_a_later_commit_is_not_the_jobs() {
+fn without_a_log_what_a_job_did_in_git_is_listed_apart_and_a_later_commit_is_not_the_jobs() {
     let scene = repository();
-    let mut client = scene.serve();
+    let mut client = scene.serve_with(&[UNLOGGED]);
     let mut run_job = |command: &str, then: &str| {
         let command = format!("until [ -e .git/go ]; do sleep 0.02; done; rm .git/go; {command}");
         let job = client.call("run_bash", json!({"command": command, "background": true})).id("job");
@@ -154,8 +157,7 @@ fn what_a_job_did_in_git_is_listed_apart_and_a_later_commit_is_not_the_jobs() {
         host(&scene.root, then);
     };
     run_job("git branch -qD mine", "true");
-    // File times lag behind the clock by up to a tick.
-    run_job("true", "sleep 0.1; git tag later");
+    run_job("true", "git tag later");
     show_run(&mut client).says("in git without include_jobs: branch mine deleted").omits("later");
     undo_run(&mut client).ok().says("in git without include_jobs: branch mine deleted");
     client.call("undo_change", json!({"since": "review", "include_jobs": true})).ok().says("branch mine created");

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::MetadataExt};
 use serde_json::json;
 
 use super::{edit, show_run, undo_last, undo_run};
-use crate::support::Scene;
+use crate::{history::authors::UNLOGGED, support::Scene};
 
 #[test]
 fn a_move_goes_back_as_a_move_with_what_has_no_copy() {
@@ -177,29 +177,16 @@ fn an_undo_keeps_a_files_access_list() {
 }
 
 #[test]
-fn a_restore_warns_of_build_output_that_stays() {
+fn without_a_log_a_save_that_an_undo_took_comes_back_by_its_path() {
     let scene = Scene::new();
-    scene.put("source", "old");
-    let mut client = scene.serve();
-    let snapshot = client.call("create_state_snapshot", json!({})).id("snap");
-    client.sh("echo new > source; cp source built").done();
-    client.call("restore_state_snapshot", json!({"snapshot_id": snapshot})).ok().omits("rebuild");
-    client.sh("echo new > source; mkdir target; touch target/CACHEDIR.TAG; cp source target/built").done();
-    client.call("restore_state_snapshot", json!({"snapshot_id": snapshot})).ok().says("rebuild from clean");
-}
-
-#[test]
-fn the_undo_of_a_long_command_says_how_to_get_a_file_back() {
-    let scene = Scene::new();
-    let mut client = scene.serve();
-    let command =
-        client.start("run_bash", json!({"command": ": > built; sleep 1; until [ -s notes ]; do sleep 0.02; done"}));
+    let mut client = scene.serve_with(&[UNLOGGED]);
+    let command = client.start("run_bash", json!({"command": ": > built; until [ -s notes ]; do sleep 0.02; done"}));
     crate::support::eventually("the command runs", || scene.has("built").then_some(()));
     scene.put("notes", "saved meanwhile");
     client.finish(command).done();
-    let text = undo_last(&mut client).ok().says("removed notes").text;
-    let (_, rest) = text.split_once("To get such a file back, undo ").unwrap();
-    client.call("undo_change", json!({"change_id": rest.split(' ').next(), "paths": ["notes"]})).ok();
+    let undone = undo_last(&mut client).ok().says("removed notes").text;
+    let (_, rest) = undone.rsplit_once('[').unwrap();
+    client.call("undo_change", json!({"change_id": rest.split(':').next(), "paths": ["notes"]})).ok();
     scene.holds("notes", "saved meanwhile");
     assert!(!scene.has("built"));
 }

@@ -2,7 +2,8 @@
 
 use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt};
 
-use crate::{fs::Dir, tree::RelPath};
+use super::path::RelPath;
+use crate::fs::Dir;
 
 /// Every folder at a multiple of this depth stays open, and those beneath the last. So few handles are needed.
 const STRIDE: usize = 32;
