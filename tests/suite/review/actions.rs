@@ -64,9 +64,10 @@ fn numbered() -> String {
 #[test]
 fn a_small_run_as_html() {
     let scene = Scene::new();
-    scene.put("app.py", "tax = 19\nprint(tax)\n");
+    // Not source code: its colours have a time limit, so a slow machine would leave some out.
+    scene.put("app.txt", "tax = 19\nprint(tax)\n");
     let mut client = scene.serve();
-    client.edit("app.py", "19", "21").ok();
+    client.edit("app.txt", "19", "21").ok();
     client.sh("mkdir docs; echo '<b>new</b>' > docs/a.txt").done();
     let page = Page::of(&scene);
     let blocks = Regex::new("<(div|section|header|h[1-3]|p|li|ul|ol|table|tr|button)[ >]").unwrap();
