@@ -80,7 +80,7 @@ impl WritePolicy {
         if path.is_within(&self.home) {
             return Zone::Free;
         }
-        if is_within_any(self.state.as_slice()) {
+        if self.is_in_state(path) {
             return Zone::State;
         }
         match self.roots.iter().find_map(|(root, folder)| Some((*root, path.way_from(folder)?))) {
@@ -98,8 +98,14 @@ impl WritePolicy {
             .any(|(_, root)| rustix::fs::stat(root.bytes()).is_ok_and(|it| Stat::from(it).device == device))
     }
 
-    /// Whether the state folder lies in `folder`.
-    pub fn holds_state(&self, folder: &RealPath) -> bool {
+    /// Whether the state folder is in the project, and `path` in that. The commands' home counts.
+    pub fn is_in_state(&self, path: &RealPath) -> bool {
+        self.state.as_ref().is_some_and(|state| path.is_within(state))
+    }
+
+    /// Whether `folder` must keep its name: one above the project's state folder, or the commands' home in there.
+    pub fn is_pinned(&self, folder: &RealPath) -> bool {
         self.state.as_ref().is_some_and(|state| state.is_within(folder))
+            || (*folder == self.home && self.is_in_state(folder))
     }
 }

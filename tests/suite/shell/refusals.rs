@@ -28,10 +28,10 @@ fn a_state_folder_in_the_project_cannot_be_changed() {
         client.sh(command).omits("[Exit code: 0]").says("var/.mcp is the state folder").omits("MCP_ALLOW_READ");
     }
     scene.put("junk", "");
-    client.sh("git clean -fdxq && echo built").done().says("built").says("is the state folder");
+    client.sh("echo built > ~/kept && git clean -fdxq && cat ~/kept").done().says("built").says("is the state folder");
     scene.holds("var/.mcp/kept", "kept");
     assert!(!scene.has("junk"));
-    client.sh("touch ~/again").done();
+    client.sh("rm -rf var; cd && git init -q r && cd r && touch a && git clean -fq && test ! -e a").done();
 }
 
 #[test]

@@ -14,7 +14,7 @@ use super::{
     made::{Extent, MadeList},
     pending::{Pending, Purpose},
     questions::{Decided, Questions, WaitingCall},
-    refusals::refusal,
+    refusals::{is_git_cleaning_state, refusal},
     resolve::Entry,
     threads,
 };
@@ -125,13 +125,13 @@ impl Recorder {
     }
 
     fn refuse(&mut self, thread: u32, changes: &[Change]) -> Option<Decision> {
+        if is_git_cleaning_state(thread, changes, &self.policy) {
+            self.report(RefusedWrite::StateFolder);
+            return Some(Decision::Skip);
+        }
         let refused = changes.iter().find_map(|change| refusal(change, &self.policy, &mut self.pending))?;
-        // `git clean -fdx && make` must go on, and git has no way to pass over a folder that it cannot remove.
-        let is_cleaning = refused == RefusedWrite::StateFolder
-            && matches!(changes, [Change { effect: Effect::Remove, .. }])
-            && threads::is_named(thread, "git");
         self.report(refused);
-        Some(if is_cleaning { Decision::Skip } else { Decision::Fail(Errno::ACCESS) })
+        Some(Decision::Fail(Errno::ACCESS))
     }
 
     fn report(&mut self, refused: RefusedWrite) {

@@ -3,6 +3,8 @@
 use super::{
     changes::{Change, Effect},
     pending::Pending,
+    resolve::Lookup,
+    threads,
 };
 use crate::{
     fs::FileKind,
@@ -15,7 +17,7 @@ pub fn refusal(change: &Change, policy: &WritePolicy, pending: &mut Pending) -> 
     match (policy.zone(&entry.path), effect) {
         (_, Effect::Nothing) => None,
         (Zone::State, _) => Some(RefusedWrite::StateFolder),
-        (_, Effect::Move { .. } | Effect::Remove) if policy.holds_state(&entry.path) => Some(RefusedWrite::StateFolder),
+        (_, Effect::Move { .. } | Effect::Remove) if policy.is_pinned(&entry.path) => Some(RefusedWrite::StateFolder),
         (_, Effect::GainLink) => None,
         (Zone::Temporary, _) if entry.found.is_some() && !pending.was_made(&entry.path) => {
             Some(RefusedWrite::ForeignTemporary(entry.path.clone()))
@@ -28,4 +30,15 @@ pub fn refusal(change: &Change, policy: &WritePolicy, pending: &mut Pending) -> 
         }
         _ => None,
     }
+}
+
+/// Whether this is `git clean` removing the project's state folder, which it is told that it has done. It has no way to
+/// pass over a folder, and `git clean -fdx && make` must go on, with the commands' home as it was.
+pub fn is_git_cleaning_state(thread: u32, changes: &[Change], policy: &WritePolicy) -> bool {
+    let [Change { entry, effect: Effect::Remove }] = changes else { return false };
+    let folder = || Lookup { thread, folder: libc::AT_FDCWD, folder_is_root: false, follows_link: true }.resolve(b".");
+    (policy.is_in_state(&entry.path) || policy.is_pinned(&entry.path))
+        && threads::runs_subcommand(thread, b"git", b"clean")
+        // A repository in the home is theirs to clean.
+        && matches!(folder(), Ok(Some(folder)) if !policy.is_in_state(&folder.path))
 }

@@ -62,8 +62,11 @@ pub fn process_of(thread: u32) -> u32 {
     status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()).unwrap_or(thread)
 }
 
-pub fn is_named(thread: u32, name: &str) -> bool {
-    host::read_text(format!("/proc/{thread}/comm")).is_ok_and(|found| found.trim_end() == name)
+pub fn runs_subcommand(thread: u32, program: &[u8], subcommand: &[u8]) -> bool {
+    let line = host::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
+    let mut words = line.split(|byte| *byte == 0);
+    words.next().and_then(|path| path.rsplit(|byte| *byte == b'/').next()) == Some(program)
+        && words.any(|word| word == subcommand)
 }
 
 pub fn is_zombie(thread: u32) -> bool {

@@ -9,7 +9,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-static void tick(int number) { (void)number; }
+static volatile sig_atomic_t ticks;
+static void tick(int number) { ticks += number == SIGALRM; }
 
 int main(void) {
   struct epoll_event event;
@@ -21,7 +22,7 @@ int main(void) {
   sigaction(SIGALRM, &action, NULL);
   setitimer(ITIMER_REAL, &every_millisecond, NULL);
   int failures = 0;
-  for (int round = 0; round < 2000; round++) {
+  while (ticks < 1000) {
     failures += mkdir("d", 0700) != 0;
     failures += rmdir("d") != 0;
     failures += close(open("/dev/null", O_WRONLY)) != 0;
