@@ -135,7 +135,7 @@ impl History {
             }
             Ok(own)
         });
-        if let Err(refusal @ HistoryError::WouldLose { .. }) = recorded {
+        if let Err(refusal @ (HistoryError::WouldLose { .. } | HistoryError::Unreadable(_))) = recorded {
             return (Err(refusal.into()), later);
         }
         let outcome = act.into_outcome();

@@ -31,6 +31,8 @@ pub enum HistoryError {
     NoRoomFor(PathSample),
     #[error("history has no room for a copy of {paths} ({setting}), so nothing was changed")]
     WouldLose { paths: PathSample, setting: &'static str },
+    #[error("history cannot read {0} to make a copy, so nothing was changed")]
+    Unreadable(PathSample),
     #[error("MCP_HISTORY_EXCLUDE holds a bad glob: {0}")]
     BadGlob(#[from] ignore::Error),
     #[error("there is no change {0:?}; it may have been evicted to make room")]
@@ -71,6 +73,7 @@ impl HistoryError {
                 "Delete a snapshot, free disk space, raise MCP_HISTORY_MAX_BYTES or set MCP_HISTORY_EXCLUDE."
             }
             Self::WouldLose { .. } => "Ask the user to raise that setting, free disk space or set MCP_HISTORY_EXCLUDE.",
+            Self::Unreadable(_) => "Make it readable first, or ask the user to delete it.",
             Self::BadGlob(_) => "Mend the setting.",
             Self::NoSuchChange(_) | Self::NoSuchAgent(_) | Self::NothingToUndo => "List the changes to see their ids.",
             Self::NotAChange(_) => "Restore it instead.",

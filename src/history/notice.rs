@@ -38,6 +38,8 @@ pub enum Notice {
         paths: PathSample,
         setting: &'static str,
     },
+    /// It was kept from destroying these, because history cannot read them.
+    SparedUnreadable(PathSample),
     /// It was kept from changing these, because the store was busy.
     HeldUp(PathSample),
     NotRecorded(Arc<HistoryError>),

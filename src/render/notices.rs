@@ -35,6 +35,10 @@ pub fn notice(notice: &Notice) -> String {
             "history has no room for a copy of {paths}, so the command was kept from destroying that; \
              the user can raise {setting}, or set MCP_HISTORY_EXCLUDE"
         ),
+        Notice::SparedUnreadable(paths) => format!(
+            "history cannot read {paths} to make a copy, so the command was kept from destroying that; \
+             make it readable first, or ask the user"
+        ),
         Notice::HeldUp(paths) => {
             format!("{}, so the command was kept from changing {paths}; try again in a moment", HistoryError::Busy)
         }

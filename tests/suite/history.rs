@@ -255,6 +255,13 @@ fn an_ordinary_user_gets_past_narrow_modes_and_is_told_of_unreadable_files() {
     assert!(!scene.has("d/in/c"));
     assert_eq!(scene.root.join("d/in").metadata().unwrap().permissions().mode() & 0o777, 0o555);
     client.sh("cat b; chmod 755 d/in").done();
+    scene.put("locked", "the person's\n");
+    fs::set_permissions(scene.root.join("locked"), fs::Permissions::from_mode(0o000)).unwrap();
+    client.sh("rm -f locked").says("history cannot read locked to make a copy");
+    fs::set_permissions(scene.root.join("locked"), fs::Permissions::from_mode(0o444)).unwrap();
+    client.sh("rm -f locked").says("1 deleted: locked");
+    undo(&mut client).ok();
+    scene.holds("locked", "the person's\n");
     client.sh("chmod 644 .").says("the workspace folder itself cannot be read");
     undo(&mut client).refused().says("chmod u+rwx");
     fs::set_permissions(&scene.root, fs::Permissions::from_mode(0o755)).unwrap();

@@ -27,8 +27,8 @@ pub enum Room {
     AsItIs,
 }
 
-/// Makes sure that history can bring back all at and beneath `top`, or fails with `WouldLose`. A whole rebuildable
-/// folder needs no copy, nor does what is excluded, nor a large file that a call made.
+/// Makes sure that history can bring back all at and beneath `top`, or fails with `WouldLose` or `Unreadable`. A whole
+/// rebuildable folder needs no copy, nor does what is excluded, nor a large file that a call made.
 pub fn preserve(session: &mut Session, top: &RelPath, room: Room) -> Result<()> {
     bring_up_to_date(session, top)?;
     match session.store.index.skipped_at_or_above(top) {
@@ -42,7 +42,11 @@ pub fn preserve(session: &mut Session, top: &RelPath, room: Room) -> Result<()> 
     let made_by_calls = session.store.made_by_calls(&needed)?;
     needed.retain(|path| !made_by_calls.contains(path));
     if !needed.is_empty() {
-        copy_with_room(session, top, needed, room)?;
+        copy_with_room(session, top, needed.clone(), room)?;
+    }
+    needed.retain(|path| is_unreadable(session, path));
+    if !needed.is_empty() {
+        return Err(HistoryError::Unreadable(PathSample::of(&needed)));
     }
     GitScanner::new(session.store, session.copy, session.notices).preserve_repositories(top)
 }
@@ -76,11 +80,17 @@ fn bring_up_to_date(session: &mut Session, top: &RelPath) -> Result<()> {
     Ok(())
 }
 
+/// Whether the file at `path` is still there, holds something, and could not be opened.
+fn is_unreadable(session: &Session, path: &RelPath) -> bool {
+    let Some((known, stat)) = session.store.index.state(path).zip(session.copy.stat(path)) else { return false };
+    known.untracked_reason() == Some(UntrackedReason::Unreadable) && known.is_same_as(&stat) && stat.size > 0
+}
+
 fn uncopied_files(store: &Store, top: &RelPath) -> Vec<RelPath> {
     store.index.tree(top).filter(|(_, entry)| entry.state.is_uncopied_file()).map(|(path, _)| path).collect()
 }
 
-/// `top` holds all of `paths`. A file that cannot be read has to do without a copy.
+/// `top` holds all of `paths`. A file that cannot be read is passed over.
 fn copy_with_room(session: &mut Session, top: &RelPath, mut paths: Vec<RelPath>, room: Room) -> Result<()> {
     let max_bytes = session.copy.coverage.policy.max_bytes;
     for attempt in 0.. {

@@ -33,6 +33,8 @@ const MAX_NEIGHBOURS: usize = 512;
 pub struct GateRecord {
     /// What there was no room for, and the setting that gives more.
     spared: Option<(PathSample, &'static str)>,
+    /// What could not be read for a copy.
+    unreadable: PathSample,
     /// What was refused because the store was busy.
     held_up: PathSample,
     /// Whether making room has been tried in vain.
@@ -48,6 +50,9 @@ impl GateRecord {
         let mut notices = Vec::new();
         if let Some((paths, setting)) = self.spared.take() {
             notices.push(Notice::Spared { paths, setting });
+        }
+        if self.unreadable.count > 0 {
+            notices.push(Notice::SparedUnreadable(std::mem::take(&mut self.unreadable)));
         }
         if self.held_up.count > 0 {
             notices.push(Notice::HeldUp(std::mem::take(&mut self.held_up)));
@@ -68,7 +73,7 @@ enum Need {
 }
 
 impl History {
-    /// Records what others have done to the entry, and has it copied. It refuses the write if there is no room.
+    /// Records what others have done to the entry, and has it copied. It refuses the write if that fails.
     pub fn before_write(&self, recording: &CommandRecording, intent: &Intent) -> Verdict {
         if *recording.has_failed.lock() {
             return Verdict::Proceed;
@@ -96,6 +101,7 @@ impl History {
                 record.is_full = true;
                 record.spared.get_or_insert((PathSample::default(), setting)).0.add(&intent.place.path);
             }
+            Err(HistoryError::Unreadable(_)) => record.unreadable.add(&intent.place.path),
             Err(HistoryError::Busy) => {
                 record.is_busy = true;
                 record.held_up.add(&intent.place.path);
