@@ -222,7 +222,7 @@ impl Terminal {
         let object_hash = repository.map_or(gix_hash::Kind::Sha1, |repository| repository.object_hash());
         let mut patch = PatchWriter::new(BufWriter::with_capacity(64 << 10, io::stdout().lock()), object_hash);
         let mut written = Ok(());
-        for next in self.history.read_files(&report.files, u64::MAX) {
+        for next in self.history.read_files(render::patch::in_order(&report.files), u64::MAX) {
             let (file, contents) = next?;
             written = patch.write(&ComparedFile::undecoded(file, contents).masked(&self.secrets));
             if written.is_err() {

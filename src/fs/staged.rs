@@ -22,7 +22,8 @@ const PREFIX: &str = ".mcp-tmp-";
 
 /// Whether `name` is the temporary name of a write in progress, which listings and scans leave out.
 pub fn is_staged_name(name: &OsStr) -> bool {
-    name.as_bytes().starts_with(PREFIX.as_bytes())
+    let is_digit = |byte: &u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+    name.as_bytes().strip_prefix(PREFIX.as_bytes()).is_some_and(|rest| rest.len() == 16 && rest.iter().all(is_digit))
 }
 
 /// A new temporary name.

@@ -11,6 +11,7 @@ use crate::{
     guard::secrets::{Masked, Secrets},
     history::{DiffReport, DiffSubject, FileDiff, History, HistoryError},
     text::{
+        abridge,
         diff::{LineKind, NEW, NO_LINE_END, OLD},
         escape::{Scrutiny, spell_out},
     },
@@ -126,7 +127,8 @@ fn title(file: &ComparedFile) -> String {
     if facts.is_empty() { name } else { format!("{name} ({})", facts.join("; ")) }
 }
 
-/// The file's title and its unified diff. It may stop once it is past `enough_bytes`.
+/// The file's title and its unified diff. It may stop once it is past `enough_bytes`, and shortens a line that would
+/// take much of that.
 pub(super) fn section(file: &Masked<ComparedFile>, enough_bytes: usize) -> StyledText {
     let mut text = StyledText::new(Style::Strong, &title(file));
     if !file.hunks().is_empty() {
@@ -144,6 +146,7 @@ pub(super) fn section(file: &Masked<ComparedFile>, enough_bytes: usize) -> Style
             let body = line.own.strip_suffix(b"\n").unwrap_or(line.own);
             // A model may copy a line into an edit, so it gets that unchanged. A terminal spells it out later.
             let shown = match file.scrutiny {
+                Scrutiny::Reading if body.len() > enough_bytes / 8 => abridge::shortened(&line).into(),
                 Scrutiny::Reading => String::from_utf8_lossy(body),
                 Scrutiny::Approving => spell_out(body, file.scrutiny).into(),
             };

@@ -1,18 +1,37 @@
 //! Diffs for programs: git's patch format, byte for byte, which `git apply` takes in either direction.
 
-use std::io::{self, Write};
+use std::{
+    collections::HashSet,
+    io::{self, Write},
+};
 
 use flate2::{Compression, write::ZlibEncoder};
 
 use super::{compared::ComparedFile, diff::MAX_COMPARED_BYTES, version::Version};
 use crate::{
     guard::secrets::Masked,
-    history::PathSample,
+    history::{FileDiff, PathSample},
     text::diff::{self, NEW, NO_LINE_END, OLD},
-    tree::RelPath,
+    tree::{DiffKind, RelPath},
 };
 
 const LINK_MODE: u32 = 0o120_000;
+
+/// A name must be free before it is used again, in either direction: so deletions come first, and new files last.
+pub fn in_order(files: &[FileDiff]) -> Vec<&FileDiff> {
+    let names: HashSet<_> = files.iter().filter(|file| file.moved_from.is_some()).flat_map(both_names).collect();
+    let mut ordered: Vec<_> = files.iter().collect();
+    ordered.sort_by_key(|file| match file.kind() {
+        DiffKind::Deleted if names.contains(&file.path) => 0,
+        DiffKind::Added if names.contains(&file.path) => 2,
+        _ => 1,
+    });
+    ordered
+}
+
+fn both_names(file: &FileDiff) -> impl Iterator<Item = &RelPath> {
+    file.moved_from.iter().chain([&file.path])
+}
 
 pub struct PatchWriter<W> {
     out: W,

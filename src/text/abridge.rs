@@ -52,21 +52,28 @@ pub fn unified<'a>(
 }
 
 impl AbridgedDiff {
-    fn push(&mut self, Line { kind, own, other }: Line<&[u8]>) {
-        let body_of = |line| String::from_utf8_lossy(<[u8]>::strip_suffix(line, b"\n").unwrap_or(line));
-        let body = body_of(own);
-        let shown = match other {
-            _ if body.len() <= MAX_DIFF_LINE_BYTES => Cow::from(&*body),
-            Some(other) if kind != LineKind::Same => around(&body, &changed_ranges(&body, &body_of(other))).into(),
-            _ => lines::excerpt(&body, 0, MAX_DIFF_LINE_BYTES),
-        };
-        self.has_cut_lines |= body.len() > MAX_DIFF_LINE_BYTES;
-        self.text.push(kind.sign());
-        self.text.extend([&shown, "\n"]);
-        if !own.ends_with(b"\n") {
+    fn push(&mut self, line: Line<&[u8]>) {
+        self.has_cut_lines |= body_of(line.own).len() > MAX_DIFF_LINE_BYTES;
+        self.text.push(line.kind.sign());
+        self.text.extend([&shortened(&line), "\n"]);
+        if !line.own.ends_with(b"\n") {
             self.text.extend([NO_LINE_END, "\n"]);
         }
     }
+}
+
+/// The line without its end. Of a long one, only the parts that changed.
+pub fn shortened(&Line { kind, own, other }: &Line<&[u8]>) -> String {
+    let body = body_of(own);
+    match other {
+        _ if body.len() <= MAX_DIFF_LINE_BYTES => body.into_owned(),
+        Some(other) if kind != LineKind::Same => around(&body, &changed_ranges(&body, &body_of(other))),
+        _ => lines::excerpt(&body, 0, MAX_DIFF_LINE_BYTES).into_owned(),
+    }
+}
+
+fn body_of(line: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line))
 }
 
 /// Where `line` differs from `other`, in order.

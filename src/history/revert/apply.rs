@@ -173,7 +173,7 @@ impl<'a> Applier<'a> {
         } else {
             // One of another kind has been cleared away.
             let replaced = before.filter(|before| before.is_folder() == wanted.is_folder());
-            writer.write(path, replaced, wanted, self.plan.merged.get(path).map(|merged| &merged[..]), mtime)?
+            writer.write(path, replaced, wanted, self.plan.merged.get(path), mtime)?
         };
         Ok(Some(written))
     }

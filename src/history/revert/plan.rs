@@ -1,6 +1,6 @@
 //! Deciding what an undo or a restore will do, and what it must leave. Nothing here touches the disk.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::{BTreeMap, HashMap};
 
 use super::syntax::syntax_broken_by_merge;
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
         model::{index::Index, moves::Move},
         run::{
             SkipReason,
+            merged::{MergeBudget, MergedText},
             moves::{MovePlan, PLAIN_FOLDER},
             rewind::RunRewind,
             version::PathVersion,
@@ -27,7 +28,7 @@ pub struct RevertPlan {
     /// From the present to what is wanted, in path order. A restore's steps may differ in time alone.
     pub steps: Vec<Diff>,
     /// The content of the steps that come from a merge.
-    pub merged: BTreeMap<RelPath, Arc<[u8]>>,
+    pub merged: BTreeMap<RelPath, MergedText>,
     pub left: BTreeMap<RelPath, SkipReason>,
     /// Done last, since a repository needs its folder.
     pub git: GitPlan,
@@ -62,13 +63,32 @@ impl RevertPlan {
     }
 
     /// Takes back what `rewind` holds, merging where others have changed a path since.
-    pub fn undo(store: &mut Store, RunRewind { tracks, moves, stuck, .. }: RunRewind) -> Result<Self> {
-        let mut planner = Planner::new(&store.index, moves);
-        for Move { from, to } in &stuck {
+    pub fn undo(store: &mut Store, rewind: RunRewind) -> Result<Self> {
+        // By where they are, the files whose copies cannot be written, with the paths that those were to have.
+        let mut staying = HashMap::new();
+        loop {
+            let plan = Self::undo_except(store, &rewind, &staying)?;
+            let count = staying.len();
+            let unwritten = rewind.copied.iter().filter(|it| plan.left.contains_key(&it.to));
+            staying.extend(unwritten.map(|it| (&it.from, &it.to)));
+            if staying.len() == count {
+                return Ok(plan);
+            }
+        }
+    }
+
+    fn undo_except(store: &mut Store, rewind: &RunRewind, staying: &HashMap<&RelPath, &RelPath>) -> Result<Self> {
+        let (mut planner, tracks) = (Planner::new(&store.index, rewind.moves.clone()), &rewind.tracks);
+        for Move { from, to } in &rewind.stuck {
             planner.leave(to, SkipReason::PlaceTaken(from.clone()));
         }
-        let is_stuck = |path: &RelPath| stuck.iter().any(|it| path.is_within(&it.from) || path.is_within(&it.to));
-        for (path, track) in tracks.iter().filter(|(path, _)| !is_stuck(path)) {
+        rewind.taken.iter().for_each(|path| planner.leave(path, SkipReason::ChangedSince));
+        let mut budget = MergeBudget::default();
+        for (path, track) in tracks {
+            if let Some(home) = staying.get(path) {
+                planner.leave(path, SkipReason::PlaceTaken((*home).clone()));
+                continue;
+            }
             match (track.start(), &track.present) {
                 // Only changes from the first format have this.
                 (Some(Entry::Skipped(reason @ UntrackedReason::Git)), _) => {
@@ -79,7 +99,11 @@ impl RevertPlan {
                 }
                 (start, _) => {
                     let target = track.without_changes(&mut store.objects)?;
-                    planner.aim_at(&mut store.objects, path, target, start)?;
+                    planner.aim_at(&mut store.objects, path, target, start, track.present.as_ref())?;
+                    if let Some(merged) = planner.plan.merged.get_mut(path) {
+                        let again = || MergedText::WithoutChanges(Box::new(track.clone()));
+                        *merged = budget.keep(merged.read(&mut store.objects)?, again);
+                    }
                 }
             }
         }
@@ -94,7 +118,7 @@ impl RevertPlan {
         checks_syntax: bool,
     ) -> Result<Self> {
         let mut planner = Planner { checks_syntax, ..Planner::new(&store.index, MovePlan::default()) };
-        planner.aim_at(&mut store.objects, path, target, None)?;
+        planner.aim_at(&mut store.objects, path, target, None, store.index.state(path))?;
         Ok(planner.finish(|_| None))
     }
 
@@ -176,27 +200,28 @@ impl<'a> Planner<'a> {
         self.plan.moves.state(self.index, path)
     }
 
-    /// `start` is what the path held before the changes that are taken back.
+    /// `start` is what the entry was before the changes that are taken back.
     fn aim_at(
         &mut self,
         objects: &mut Objects,
         path: &RelPath,
         target: Result<PathVersion, SkipReason>,
         start: Option<&Entry>,
+        present: Option<&Entry>,
     ) -> Result<()> {
         match target {
             Err(reason) => self.leave(path, reason),
             Ok(wanted) if !differ(self.state(path), wanted.state.as_ref()) => {}
             Ok(PathVersion { state, unstored: None }) => self.want(path, state.as_ref()),
             Ok(PathVersion { state, unstored: Some(merged) }) => {
-                let sides = [self.state(path), start].map(PathVersion::stored);
+                let sides = [present, start].map(PathVersion::stored);
                 let broken =
                     if self.checks_syntax { syntax_broken_by_merge(objects, path, &merged, &sides)? } else { None };
                 match broken {
                     Some(line) => self.leave(path, SkipReason::BreaksSyntax(line)),
                     None => {
                         self.want(path, state.as_ref());
-                        self.plan.merged.insert(path.clone(), merged);
+                        self.plan.merged.insert(path.clone(), MergedText::Kept(merged));
                     }
                 }
             }

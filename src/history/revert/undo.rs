@@ -117,7 +117,7 @@ impl Revert for Undo<'_> {
         chosen.is_whole = !rewind.omits_moves && (selection.is_everything() || !has_git);
         let mut new_folders = Vec::new();
         rewind.tracks.retain(|path, track| {
-            let is_selected = selection.holds(path) || selection.holds(&track.present_path);
+            let is_selected = track.is_copied || selection.holds(path) || selection.holds(&track.present_path);
             let is_folder = track.present.as_ref().or(track.start()).is_some_and(Entry::is_folder);
             // A folder comes and goes with what is selected in it.
             let is_implied = is_folder && selection.passes_through(path);
@@ -128,6 +128,8 @@ impl Revert for Undo<'_> {
             }
             is_selected || is_new_folder || is_implied && track.present.is_none()
         });
+        chosen.is_whole &= rewind.taken.iter().all(|path| selection.holds(path));
+        rewind.taken.retain(|path| selection.holds(path));
         carry_side_files(&mut rewind, index);
         let git = git::plan_undo(session.store, session.copy, &chosen.range, &selection, &rewind.stuck)?;
         let kept_worktrees = spare_worktrees(session.store, &mut rewind, &git.report)?;

@@ -11,7 +11,13 @@ use super::database;
 use crate::{
     error::os_message,
     fs::{FileKind, FileTime, Stat, file_time},
-    history::{error::HistoryError, model::moves::Move, run::SkipReason, store::Store, working_copy::WorkingCopy},
+    history::{
+        error::HistoryError,
+        model::moves::Move,
+        run::{SkipReason, merged::MergedText},
+        store::Store,
+        working_copy::WorkingCopy,
+    },
     tree::{Attributes, Entry, Expected, PutError, RelPath, StatDigest, Tree, UntrackedReason, Wanted},
 };
 
@@ -67,7 +73,7 @@ impl<'a> EntryWriter<'a> {
         path: &RelPath,
         present: Option<&Entry>,
         wanted: &Entry,
-        merged: Option<&[u8]>,
+        merged: Option<&MergedText>,
         mtime: Option<FileTime>,
     ) -> Outcome<Entry> {
         self.verify_copy(present)?;
@@ -79,10 +85,11 @@ impl<'a> EntryWriter<'a> {
                 let content = wanted.content().ok_or(SkipReason::Damaged)?;
                 let access_list = self.store.access_list(path, Some(content));
                 let objects = &mut self.store.objects;
-                if let Some(merged) = merged {
+                let merged = merged.map(|merged| merged.read(objects)).transpose()?;
+                if let Some(merged) = &merged {
                     objects.put(merged, u64::MAX)?;
                 }
-                let mut fill = |file: &mut File| match merged {
+                let mut fill = |file: &mut File| match &merged {
                     Some(merged) => Ok(file.write_all(merged)?),
                     None => Ok(objects.read_into(content, file)??),
                 };

@@ -1,11 +1,12 @@
 //! A diff as a reader sees it: one entry for each file, whose bytes are read when they are needed.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    sync::Arc,
-};
+use std::collections::{HashSet, VecDeque};
 
-use super::{rewind::RunRewind, version::PathVersion};
+use super::{
+    merged::{MergeBudget, MergedText},
+    rewind::RunRewind,
+    version::PathVersion,
+};
 use crate::{
     history::{
         error::Result,
@@ -33,7 +34,7 @@ pub struct FileDiff {
     /// Somebody else changed the same lines. It is shown as the calls left it, and an undo would leave it.
     pub overlaps: bool,
     /// The bytes before and after, where they come from a merge.
-    unstored: [Option<Arc<[u8]>>; 2],
+    unstored: [Option<MergedText>; 2],
 }
 
 /// One side of a [`FileDiff`].
@@ -95,28 +96,40 @@ impl FileDiff {
         rewind: &RunRewind,
         selection: &PathSelection,
     ) -> Result<(Vec<Self>, Vec<Diff>)> {
-        let (mut diffs, mut files) = (Vec::new(), Vec::new());
+        let (mut diffs, mut files, mut budget) = (Vec::new(), Vec::new(), MergeBudget::default());
         for (old_path, track) in &rewind.tracks {
-            if !selection.holds(old_path) && !selection.holds(&track.present_path) {
+            let present_path = rewind.moves.present_path(old_path);
+            let present = PathVersion::stored(present_path.as_ref().and_then(|path| store.index.state(path)));
+            let path = present_path.unwrap_or_else(|| old_path.clone());
+            if !selection.holds(old_path) && !selection.holds(&path) {
                 continue;
             }
+            let start = PathVersion::stored(track.start());
             let (before, after, overlaps) = match track.without_changes(&mut store.objects)? {
-                _ if matches!(track.present, Some(Entry::Skipped(_))) => {
-                    (PathVersion::stored(track.start()), PathVersion::stored(track.present.as_ref()), false)
-                }
-                Ok(before) => (before, PathVersion::stored(track.present.as_ref()), false),
-                Err(_) => (PathVersion::stored(track.start()), track.with_changes_alone(&mut store.objects)?, true),
+                _ if matches!(track.present, Some(Entry::Skipped(_))) => (start, present, false),
+                Ok(before) => (before, present, false),
+                Err(_) => (start, track.with_changes_alone(&mut store.objects)?, true),
             };
             let diff = Diff { path: old_path.clone(), before: before.state, after: after.state };
             if diff.is_change() {
-                let file = Self::new(Diff { path: track.present_path.clone(), ..diff.clone() }, Some(old_path.clone()));
-                files.push(Self { overlaps, unstored: [before.unstored, after.unstored], ..file });
+                let again = || Box::new(track.clone());
+                let unstored = [
+                    before.unstored.map(|bytes| budget.keep(bytes, || MergedText::WithoutChanges(again()))),
+                    after.unstored.map(|bytes| budget.keep(bytes, || MergedText::WithChangesAlone(again()))),
+                ];
+                files.push(Self {
+                    overlaps,
+                    unstored,
+                    ..Self::new(Diff { path, ..diff.clone() }, Some(old_path.clone()))
+                });
                 diffs.push(diff);
             }
         }
         let visible: HashSet<_> = visible_diffs(&diffs).map(|(_, diff)| &diff.path).collect();
         let files = files.into_iter().zip(&diffs).filter(|(_, diff)| visible.contains(&diff.path));
         let mut files: Vec<_> = files.map(|(file, _)| file).collect();
+        let cleared = rewind.cleared.iter().cloned();
+        files.extend(cleared.map(|(path, entry)| Self::new(Diff { path, before: None, after: Some(entry) }, None)));
         for Move { from: present_top, to: old_top } in rewind.moves.net_moves() {
             for (path, entry) in store.index.tree(&present_top) {
                 let old = path.rebase(&present_top, &old_top).filter(|old| {
@@ -147,11 +160,12 @@ impl FileDiff {
     }
 
     fn read(&self, objects: &mut Objects, max_bytes: u64) -> Result<[FileContent; 2]> {
-        let mut read = |state: &Option<Entry>, unstored: &Option<Arc<[u8]>>| -> Result<_> {
+        let mut read = |state: &Option<Entry>, unstored: &Option<MergedText>| -> Result<_> {
             Ok(match (state, unstored) {
                 (Some(Entry::File { content: Err(_), .. }), _) => FileContent::NoCopy,
                 (Some(Entry::File { size, .. }), _) if *size > max_bytes => FileContent::TooLarge,
-                (_, Some(bytes)) => FileContent::Bytes(bytes.to_vec()),
+                (_, Some(merged)) => unless_damaged(merged.read(objects))?
+                    .map_or(FileContent::Damaged, |it| FileContent::Bytes(it.to_vec())),
                 (Some(Entry::File { content: Ok(hash), .. }), _) => {
                     unless_damaged(objects.read(*hash))?.map_or(FileContent::Damaged, FileContent::Bytes)
                 }

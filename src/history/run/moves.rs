@@ -85,29 +85,6 @@ impl MovePlan {
         true
     }
 
-    /// As [`Self::reverse`], where the old place holds something that is to go. A file or link there is removed, and
-    /// a folder takes the entries back one by one. Gives the moves that go back. `None`, with no step added, if that
-    /// would leave something behind that has no copy.
-    pub fn reverse_over(&mut self, index: &Index, done: &Move) -> Option<Vec<Move>> {
-        let (mut plan, mut pending, mut reversed) = (self.clone(), vec![done.clone()], Vec::new());
-        self.state(index, &done.from)?;
-        plan.remove_file(index, &done.from);
-        while let Some(part) = pending.pop() {
-            let is_listed =
-                |end| plan.state(index, end).is_some_and(|it| it.is_folder() && it.untracked_reason().is_none());
-            if is_listed(&part.from) && is_listed(&part.to) {
-                let entries = plan.children(index, &part.to).into_iter();
-                pending.extend(entries.map(|to| Move { from: part.from.join(to.split().1), to }));
-            } else if plan.reverse(index, &part) {
-                reversed.push(part);
-            } else if plan.lacks_copies(index, &part.to) {
-                return None;
-            }
-        }
-        *self = plan;
-        Some(reversed)
-    }
-
     /// Adds the step that removes the file or link at `path`. False if it is a folder, or has no copy.
     pub fn remove_file(&mut self, index: &Index, path: &RelPath) -> bool {
         let file = self.state(index, path).filter(|state| !state.is_folder() && state.untracked_reason().is_none());
@@ -177,7 +154,7 @@ impl MovePlan {
 }
 
 /// Has the entries at or beneath the two ends of a move change places.
-pub fn swap_subtrees<T>(map: &mut BTreeMap<RelPath, T>, Move { from, to }: &Move) {
+fn swap_subtrees<T>(map: &mut BTreeMap<RelPath, T>, Move { from, to }: &Move) {
     let mut moved = Vec::new();
     for (old, new) in [(from, to), (to, from)] {
         let paths: Vec<_> = map

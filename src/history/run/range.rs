@@ -76,14 +76,14 @@ pub struct RunInfo {
 impl ChangeRange {
     /// `change` alone counts as a call's.
     pub fn of_change(store: &Store, change: &Change) -> Self {
-        let later = store.changes.iter().filter(|later| later.serial > change.serial);
-        let later = later.map(|later| (later.clone(), Attribution::Other));
+        let later = Self::from_serial(store, change.serial + 1).0.into_iter().map(|(later, whose)| match whose {
+            Attribution::Cancelled => (later, whose),
+            _ => (later, Attribution::Other),
+        });
         Self(std::iter::once((change.clone(), Attribution::Call)).chain(later).collect())
     }
 
-    /// `since` is a change, a snapshot, an age or `review`. The changes of other `authors` stay.
-    pub fn since(store: &Store, since: &str, now: Timestamp, authors: &Authors) -> Result<(Self, RunInfo)> {
-        let (since, first_serial, start) = resolve(store, since.trim(), now)?;
+    fn from_serial(store: &Store, first_serial: u64) -> Self {
         let newest_first = store.timeline().take_while(|(change, _)| change.serial >= first_serial);
         let (mut changes, mut states): (Vec<_>, Vec<_>) =
             newest_first.map(|(change, state)| ((change.clone(), attribution(change)), state)).unzip();
@@ -91,6 +91,13 @@ impl ChangeRange {
         states.reverse();
         let mut range = Self(changes);
         range.cancel_undos(&states);
+        range
+    }
+
+    /// `since` is a change, a snapshot, an age or `review`. The changes of other `authors` stay.
+    pub fn since(store: &Store, since: &str, now: Timestamp, authors: &Authors) -> Result<(Self, RunInfo)> {
+        let (since, first_serial, start) = resolve(store, since.trim(), now)?;
+        let mut range = Self::from_serial(store, first_serial);
         let undone = range.undone_authors(authors);
         for ((change, whose), is_chosen) in range.0.iter_mut().zip(undone) {
             match whose {

@@ -1,9 +1,12 @@
-//! Follows each path through a range of changes and their moves, and decides which of the moves go back.
+//! Follows each entry through a range of changes, and says what each path would hold without those that are taken back.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    moves::{MovePlan, swap_subtrees},
+    homes::{self, Homes},
+    journeys::Journeys,
+    lineage::{LineageId, Lineages},
+    moves::MovePlan,
     range::{Attribution, ChangeRange, is_killed_undo},
     track::PathTrack,
 };
@@ -12,12 +15,12 @@ use crate::{
         error::Result,
         model::{
             index::Index,
-            moves::{Move, MoveMap, besides_moves},
+            moves::{Move, besides_moves},
         },
         selection::PathSelection,
         store::{Store, unless_damaged},
     },
-    tree::{Diff, Entry, RelPath, differ},
+    tree::{Diff, Entry, RelPath},
 };
 
 /// The changes of a range, read from the store.
@@ -31,26 +34,23 @@ struct LoadedChange {
     is_taken_back: bool,
     /// Empty unless it is taken back, or is an undo that was killed.
     diffs: Vec<Diff>,
-    moves: Vec<(Move, MoveTreatment)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum MoveTreatment {
-    /// It goes back as a move.
-    Reverse,
-    /// It stays, and earlier changes are taken back at the new path.
-    Follow,
-    /// It counts as a deletion and an addition.
-    Ignore,
+    moves: Vec<Move>,
 }
 
 #[derive(Debug, Default)]
 pub struct RunRewind {
-    /// By the path that each has once the moves have gone back.
+    /// By the path that each is to have.
     pub tracks: BTreeMap<RelPath, PathTrack>,
+    /// The renames, which are done first.
     pub moves: MovePlan,
-    /// Moves whose old place is taken, and that hold something without a copy: neither end may be touched.
+    /// The files that these remove to make way, by their present paths.
+    pub cleared: Vec<(RelPath, Entry)>,
+    /// What goes back as a copy, from where the renames leave it. It stays there unless the copy is written.
+    pub copied: Vec<Move>,
+    /// Moves that stay, because their old place is taken.
     pub stuck: Vec<Move>,
+    /// Where something deleted would come back, if somebody else had not put another entry there.
+    pub taken: Vec<RelPath>,
     /// Whether the selection left a move out.
     pub omits_moves: bool,
 }
@@ -70,7 +70,6 @@ impl LoadedRange {
             loaded.is_incomplete |= diffs.is_none();
             let Some(diffs) = diffs else { continue };
             let moves = unless_damaged(store.moves(change))?.unwrap_or_default();
-            let moves = moves.into_iter().map(|each| (each, MoveTreatment::Follow)).collect();
             loaded.changes.push(LoadedChange { is_taken_back, diffs, moves });
         }
         Ok(loaded)
@@ -80,182 +79,168 @@ impl LoadedRange {
     pub fn touches(&self, top: &RelPath) -> bool {
         self.changes.iter().any(|change| {
             let next = change.diffs.get(change.diffs.partition_point(|diff| diff.path < *top));
-            let ends = change.moves.iter().filter(|_| change.is_taken_back).flat_map(|(it, _)| [&it.from, &it.to]);
+            let moves = if change.is_taken_back { &change.moves[..] } else { &[] };
+            let ends = moves.iter().flat_map(|it| [&it.from, &it.to]);
             next.map(|diff| &diff.path).into_iter().chain(ends).any(|path| path.is_within(top))
         })
     }
 
     /// Only the moves that `selection` holds go back. The tracks are those of all paths.
-    pub fn rewind(mut self, index: &Index, selection: &PathSelection) -> RunRewind {
+    pub fn rewind(self, index: &Index, selection: &PathSelection) -> RunRewind {
         let mut rewind = RunRewind::default();
-        if self.changes.iter().any(|change| change.is_taken_back && !change.moves.is_empty()) {
-            self.mark_moves_of_new_paths();
-            self.plan_moves(index, selection.clone(), &mut rewind);
+        let mut lineages = Lineages::new();
+        for mut change in self.changes {
+            if change.is_taken_back {
+                // A part that is chosen from a folder's old place comes back as a copy, and the folder stays.
+                let count = change.moves.len();
+                change.moves.retain(|it| {
+                    selection.holds(&it.from) || selection.holds(&it.to) || !selection.passes_through(&it.from)
+                });
+                rewind.omits_moves |= change.moves.len() < count;
+            }
+            change.replay(&mut lineages);
         }
-        let (tracks, mut reversed) = (&mut rewind.tracks, Vec::new());
-        // Where somebody else's move has put another file than the tracked one.
-        let mut taken_places = HashSet::new();
-        for LoadedChange { is_taken_back, diffs, moves } in self.changes {
-            let mut followed = Vec::new();
-            for (each, treatment) in moves {
-                let is_free =
-                    || tracks.range::<RelPath, _>(&each.to..).next().is_none_or(|(path, _)| !path.is_within(&each.to));
-                // By renaming what a call made, the person has made it their own.
-                let is_adopted = || !is_taken_back && tracks.get(&each.from).is_some_and(|it| it.start().is_none());
-                let is_another_file = !is_taken_back
-                    && (taken_places.remove(&each.from) || tracks.get(&each.from).is_some_and(PathTrack::ends_deleted));
-                if treatment == MoveTreatment::Reverse
-                    || treatment == MoveTreatment::Follow && is_free() && !is_adopted() && !is_another_file
-                {
-                    swap_subtrees(tracks, &each);
-                    if treatment == MoveTreatment::Reverse {
-                        reversed.push(each.clone());
-                    }
-                    followed.push(each);
-                } else if !is_taken_back && tracks.contains_key(&each.to) && !tracks.contains_key(&each.from) {
-                    taken_places.insert(each.to);
-                }
-            }
-            for diff in if followed.is_empty() { diffs } else { besides_moves(&diffs, &followed) } {
-                if is_taken_back {
-                    tracks.entry(diff.path).or_default().push(diff.before, diff.after);
-                } else if let Some(track) = tracks.get_mut(&diff.path) {
-                    // Taken together with the person's edits, what the undo wrote would look like a conflict.
-                    track.push(diff.before.clone(), diff.before);
-                    track.push(diff.after.clone(), diff.after);
-                }
-            }
-        }
-        for (path, track) in tracks.iter_mut() {
-            track.present_path = path.clone();
-            track.present = index.state(path).cloned();
-        }
-        drop_hidden(tracks, index);
-        reversed.iter().rev().for_each(|each| swap_subtrees(tracks, each));
-        if rewind.moves.net_moves().is_empty() {
-            rewind.moves = MovePlan::default();
-        }
-        rewind
-    }
-
-    /// What was made and then moved is simply removed where it is.
-    fn mark_moves_of_new_paths(&mut self) {
-        let mut made = HashSet::new();
-        for change in self.changes.iter_mut().filter(|change| change.is_taken_back) {
-            let mut old = Vec::new();
-            for (each, treatment) in &mut change.moves {
-                if made.contains(&each.from) {
-                    *treatment = MoveTreatment::Ignore;
-                } else {
-                    old.push(each.clone());
-                }
-            }
-            let arrived = MoveMap::backward(&old);
-            for diff in &change.diffs {
-                if diff.after.is_none() {
-                    made.remove(&diff.path);
-                } else if diff.before.is_none() && arrived.follow(&diff.path).is_none() {
-                    made.insert(diff.path.clone());
-                }
-            }
-            // A new folder that has taken in something old must move back with it.
-            for folder in old.iter().flat_map(|each| each.to.ancestors()) {
-                made.remove(&folder);
-            }
-        }
-    }
-
-    /// Goes from the newest move to the oldest.
-    fn plan_moves(&mut self, index: &Index, mut selection: PathSelection, rewind: &mut RunRewind) {
-        // Where others have moved things since, by the path that they left.
-        let mut by_others = HashMap::new();
-        let moves = self.changes.iter().flat_map(|change| &change.moves);
-        let old_places: HashSet<_> = moves.map(|(each, _)| each.from.clone()).collect();
-        // The old places that only the changes to take back have filled, with what each held before the later ones.
-        let mut refilled: HashMap<RelPath, Option<Option<Entry>>> = HashMap::new();
-        for change in self.changes.iter_mut().rev() {
-            for diff in change.diffs.iter().filter(|diff| change.is_taken_back && old_places.contains(&diff.path)) {
-                let present = || Some(rewind.moves.state(index, &diff.path).cloned());
-                let later = refilled.entry(diff.path.clone()).or_insert_with(present);
-                *later =
-                    later.take().filter(|it| !differ(it.as_ref(), diff.after.as_ref())).map(|_| diff.before.clone());
-            }
-            for (each, treatment) in std::mem::take(&mut change.moves) {
-                let is_refilled = refilled.remove(&each.from).flatten().is_some();
-                if !change.is_taken_back {
-                    by_others.insert(each.from.clone(), each.to.clone());
-                    change.moves.push((each, treatment));
-                } else if selection.holds(&each.to) || selection.holds(&each.from) {
-                    let is_new = treatment == MoveTreatment::Ignore;
-                    let mut parts = rewind.plan_move(index, &each, is_new, is_refilled, &by_others);
-                    if is_refilled && !is_new && parts.iter().all(|(part, _)| *part != each) {
-                        let deleted = rewind.deleted_entries(index, &each, &change.diffs);
-                        parts.extend(deleted.into_iter().map(|part| (part, MoveTreatment::Reverse)));
-                    }
-                    if parts.iter().any(|(_, treatment)| *treatment == MoveTreatment::Reverse) {
-                        selection.add(&each.from);
-                    }
-                    change.moves.extend(parts);
-                } else {
-                    rewind.omits_moves = true;
-                    change.moves.extend((!selection.passes_through(&each.from)).then_some((each, treatment)));
-                }
-            }
+        lineages.look_up(index);
+        rewind.omits_moves |= keep_in_place(&mut lineages, index, selection);
+        loop {
+            let homes = Homes::settle(&mut lineages, index, &mut rewind.stuck);
+            let journeys = Journeys::plan(lineages.clone(), &homes, index);
+            let stranded = journeys.stranded.first().map(|id| &journeys.lineages[*id].track.present_path);
+            let Some(id) = stranded.and_then(|path| moved_at_or_above(&lineages, path)) else {
+                rewind.take_in(homes, journeys);
+                drop_hidden(&mut rewind.tracks, index);
+                return rewind;
+            };
+            let to = lineages[id].track.present_path.clone();
+            rewind.stuck.push(Move { from: journeys.home_paths[&id].clone(), to });
+            lineages[id].home = lineages[id].place.clone();
         }
     }
 }
 
-impl RunRewind {
-    /// Decides how one rename is undone: whole, by child if its old path is taken, or not at all. `is_new` if the same changes made what was moved, and
-    /// `is_refilled` if they alone made whatever is in its old place.
-    fn plan_move(
-        &mut self,
-        index: &Index,
-        each: &Move,
-        is_new: bool,
-        is_refilled: bool,
-        by_others: &HashMap<RelPath, RelPath>,
-    ) -> Vec<(Move, MoveTreatment)> {
-        let whole = |treatment| vec![(each.clone(), treatment)];
-        if self.moves.state(index, &each.to).is_none() {
-            // There is nothing to rename. What a call has deleted since comes back at the old place.
-            let has_left_with_its_folder = each.to.ancestors().any(|folder| by_others.contains_key(&folder));
-            return match self.moves.state(index, &each.from) {
-                _ if is_new || has_left_with_its_folder => Vec::new(),
-                None => whole(MoveTreatment::Reverse),
-                Some(_) if by_others.get(&each.to) == Some(&each.from) => whole(MoveTreatment::Follow),
-                Some(_) if is_refilled && self.moves.remove_file(index, &each.from) => whole(MoveTreatment::Reverse),
-                Some(_) => Vec::new(),
-            };
+impl LoadedChange {
+    fn replay(self, lineages: &mut Lineages) {
+        let mut followed = Vec::new();
+        for each in self.moves {
+            if self.is_taken_back {
+                let id = lineages.at(&each.from);
+                lineages.relocate(id, &each.to);
+                followed.push(each);
+            } else if follow_anothers_move(lineages, &each) {
+                followed.push(each);
+            }
         }
-        // Only a rename keeps a repository, a large file or `node_modules` with the files beside it.
-        if is_new && !self.moves.lacks_copies(index, &each.to) {
-            return Vec::new();
+        let mut ended = Vec::new();
+        for diff in if followed.is_empty() { self.diffs } else { besides_moves(&self.diffs, &followed) } {
+            if self.is_taken_back {
+                let id = lineages.at(&diff.path);
+                if diff.after.is_none() && lineages[id].is_away() {
+                    ended.push(id);
+                }
+                lineages[id].track.push(diff.before, diff.after);
+            } else if let Some(id) = lineages.find(&diff.path).filter(|id| lineages[*id].track.is_changed()) {
+                // Taken together with the person's edits, what the undo wrote would look like a conflict.
+                lineages[id].track.push(diff.before.clone(), diff.before);
+                lineages[id].track.push(diff.after.clone(), diff.after);
+            }
         }
-        if self.moves.reverse(index, each) {
-            return whole(MoveTreatment::Reverse);
-        }
-        if let Some(parts) = is_refilled.then(|| self.moves.reverse_over(index, each)).flatten() {
-            return parts.into_iter().map(|part| (part, MoveTreatment::Reverse)).collect();
-        }
-        self.stuck.extend(self.moves.lacks_copies(index, &each.to).then(|| each.clone()));
-        Vec::new()
+        ended.into_iter().for_each(|id| lineages.give_up_name(id));
     }
+}
 
-    /// The entries of a moved folder that were deleted since, where a new folder stands in its old place. As moves of
-    /// their own, they come back there with the edits that the person made in between.
-    fn deleted_entries(&self, index: &Index, folder: &Move, diffs: &[Diff]) -> Vec<Move> {
-        if !self.moves.state(index, &folder.from).is_some_and(Entry::is_folder) {
-            return Vec::new();
+/// A move that stays gives its entry a new home. False if it moved nothing that is followed.
+fn follow_anothers_move(lineages: &mut Lineages, each: &Move) -> bool {
+    let Some(id) = lineages.find(&each.from).filter(|id| !lineages[*id].track.ends_deleted()) else { return false };
+    lineages.relocate(id, &each.to);
+    lineages[id].home = lineages[id].place.clone();
+    // By renaming what a call made, the person has made it their own.
+    if lineages[id].track.is_new() {
+        for id in lineages.tree(id) {
+            if lineages[id].track.is_new() {
+                lineages[id].track = PathTrack::default();
+            }
         }
-        let beneath = diffs[diffs.partition_point(|diff| diff.path <= folder.from)..]
-            .iter()
-            .take_while(|diff| diff.path.is_within(&folder.from));
-        beneath
-            .filter(|diff| diff.before.is_some() && diff.path.split().0 == folder.from.bytes())
-            .map(|diff| Move { from: diff.path.clone(), to: folder.to.join(diff.path.split().1) })
-            .filter(|part| [&part.from, &part.to].iter().all(|end| self.moves.state(index, end).is_none()))
-            .collect()
+    }
+    true
+}
+
+/// Spares the moves that are needless or not selected. True if there was one of the latter.
+fn keep_in_place(lineages: &mut Lineages, index: &Index, selection: &PathSelection) -> bool {
+    for id in lineages.ids() {
+        let lineage = &lineages[id];
+        // What was made and then moved is removed where it is. Only a rename keeps what has no copy with its old name.
+        let lacks_copies = || MovePlan::default().lacks_copies(index, &lineage.track.present_path);
+        if lineage.is_away() && lineage.track.is_new() && !lacks_copies() {
+            lineages[id].home = lineage.place.clone();
+        }
+    }
+    if selection.is_everything() {
+        return false;
+    }
+    let mut omits_moves = false;
+    for (home, owners) in Homes::of(lineages, index).0 {
+        for id in owners {
+            let lineage = &mut lineages[id];
+            if lineage.is_away() && !selection.holds(&home) && !selection.holds(&lineage.track.present_path) {
+                lineage.home = lineage.place.clone();
+                omits_moves = true;
+            }
+        }
+    }
+    omits_moves
+}
+
+fn moved_at_or_above(lineages: &Lineages, path: &RelPath) -> Option<LineageId> {
+    let nearest = std::iter::once(path.clone()).chain(path.ancestors()).find_map(|each| lineages.find(&each))?;
+    homes::mover(lineages, nearest)
+}
+
+impl RunRewind {
+    /// Gives each path the track of the entry that it is to hold.
+    fn take_in(&mut self, homes: Homes, journeys: Journeys) {
+        let Journeys { plan, mut lineages, cleared, copied, home_paths, .. } = journeys;
+        let present = |id: &LineageId| {
+            let track = &lineages[*id].track;
+            Some((track.present_path.clone(), track.present.clone()?))
+        };
+        self.cleared = cleared.iter().filter_map(present).collect();
+        let mut owners = homes.0;
+        let mut removals = Vec::new();
+        let cleared: HashSet<_> = cleared.into_iter().collect();
+        for id in copied.into_iter().filter(|id| !cleared.contains(id)) {
+            let (from, to) = (lineages.path(id), home_paths[&id].clone());
+            let rivals = owners.entry(to.clone()).or_default();
+            if !rivals.contains(&id) {
+                rivals.push(id);
+            }
+            lineages[id].track.is_copied = true;
+            removals.push((from.clone(), lineages[id].track.removal()));
+            if !lineages[id].is_listed_folder() {
+                self.copied.push(Move { from, to });
+            }
+        }
+        for (path, rivals) in owners {
+            let kept = homes::kept(&lineages, &rivals);
+            if kept.iter().skip(1).any(|other| !homes::can_share(&lineages, kept[0], *other)) {
+                self.taken.push(path);
+                continue;
+            }
+            let is_copied = rivals.iter().any(|id| lineages[*id].track.is_copied);
+            let candidates = if kept.is_empty() { &rivals } else { &kept };
+            let rank = |id: &&LineageId| (lineages[**id].track.is_changed(), lineages[**id].track.present.is_some());
+            let Some(chosen) = candidates.iter().max_by_key(rank).copied() else { continue };
+            let mut track = std::mem::take(&mut lineages[chosen].track);
+            track.is_copied = is_copied;
+            if track.is_changed() || is_copied || rivals.len() > 1 {
+                self.tracks.insert(path, track.or_unchanged());
+            }
+        }
+        for (path, removal) in removals {
+            self.tracks.entry(path).or_insert(removal).is_copied = true;
+        }
+        if !plan.net_moves().is_empty() || !self.cleared.is_empty() {
+            self.moves = plan;
+        }
     }
 }
 

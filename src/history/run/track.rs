@@ -1,4 +1,4 @@
-//! One path through some changes. Other people's edits need no record: they are whatever lies between one of the
+//! One entry through some changes. Other people's edits need no record: they are whatever lies between one of the
 //! changes and the next, or the present.
 
 use super::{
@@ -11,12 +11,22 @@ use crate::{
     tree::{Entry, RelPath, differ},
 };
 
-/// What the changes did to one path.
-#[derive(Debug, Default)]
+/// What an entry would be without the changes, as far as that is known without reading it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate<'a> {
+    Exactly(Option<&'a Entry>),
+    /// Somebody else has changed it too.
+    Merged,
+}
+
+/// What the changes did to one entry.
+#[derive(Debug, Clone, Default)]
 pub struct PathTrack {
     /// Where it is now.
     pub present_path: RelPath,
     pub present: Option<Entry>,
+    /// Whether it is one end of a move that goes back as a copy. The two ends are undone together.
+    pub is_copied: bool,
     /// Each state before and after, oldest first. Between two of these, somebody else changed the path.
     steps: Vec<(Option<Entry>, Option<Entry>)>,
 }
@@ -25,6 +35,46 @@ impl PathTrack {
     /// What the path held before the first of the changes.
     pub fn start(&self) -> Option<&Entry> {
         self.steps.first()?.0.as_ref()
+    }
+
+    pub(super) fn is_changed(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    /// Whether the changes made it.
+    pub(super) fn is_new(&self) -> bool {
+        self.is_changed() && self.start().is_none()
+    }
+
+    pub(super) fn fate(&self) -> Fate<'_> {
+        if !self.is_changed() {
+            return Fate::Exactly(self.present.as_ref());
+        }
+        let mut by_others = self.gaps().filter(|(after, next)| differ(*after, *next));
+        if by_others.any(|(_, next)| next.is_some() || self.start().is_some()) {
+            Fate::Merged
+        } else {
+            Fate::Exactly(self.start())
+        }
+    }
+
+    /// With a step that changes nothing, if it has none.
+    pub(super) fn or_unchanged(mut self) -> Self {
+        if !self.is_changed() {
+            self.steps.push((self.present.clone(), self.present.clone()));
+        }
+        self
+    }
+
+    /// A track that removes what this one has now.
+    pub(super) fn removal(&self) -> Self {
+        Self { steps: vec![(None, self.present.clone())], ..self.clone() }
+    }
+
+    /// What each change left, with what the next one found or what is there now.
+    fn gaps(&self) -> impl Iterator<Item = (Option<&Entry>, Option<&Entry>)> {
+        let next_states = self.steps.iter().skip(1).map(|(before, _)| before).chain([&self.present]);
+        self.steps.iter().zip(next_states).map(|((_, after), next)| (after.as_ref(), next.as_ref()))
     }
 
     pub(super) fn ends_deleted(&self) -> bool {
@@ -46,13 +96,16 @@ impl PathTrack {
     /// What the path would hold now without the changes, or why that cannot be told.
     pub fn without_changes(&self, objects: &mut Objects) -> Result<Result<PathVersion, SkipReason>> {
         let (present, mut wanted) = (PathVersion::stored(self.present.as_ref()), PathVersion::stored(self.start()));
-        let next_states = self.steps.iter().skip(1).map(|(before, _)| before).chain([&self.present]);
-        for ((_, after), next) in self.steps.iter().zip(next_states) {
-            let (after, next) = (PathVersion::stored(after.as_ref()), PathVersion::stored(next.as_ref()));
+        for (after, next) in self.gaps() {
+            let (after, next) = (PathVersion::stored(after), PathVersion::stored(next));
             let MergedVersion { version, conflict } = merge_versions(objects, [&after, &next, &wanted])?;
             match conflict {
                 None => wanted = version,
                 Some(_) if self.is_back_at_start() => return Ok(Ok(present)),
+                // The changes made it and deleted it, but what they deleted held somebody else's work.
+                Some(_) if self.start().is_none() && self.present.is_none() => {
+                    return Ok(Ok(PathVersion::stored(self.steps.last().and_then(|(before, _)| before.as_ref()))));
+                }
                 Some(SkipReason::SameLines(lines)) if next.differs_from(&present) => {
                     return Ok(Err(match (next.read(objects)?, present.read(objects)?) {
                         (Ok(then), Ok(now)) if !are_too_many_to_compare(&now) => {
@@ -71,7 +124,7 @@ impl PathTrack {
     /// else's edit, as `git checkout FILE` does.
     fn is_back_at_start(&self) -> bool {
         let is_left_by_others = self.steps.last().is_some_and(|(_, last)| differ(last.as_ref(), self.present.as_ref()));
-        !differ(self.present.as_ref(), self.start()) && (self.present.is_none() || is_left_by_others)
+        !differ(self.present.as_ref(), self.start()) && is_left_by_others
     }
 
     /// What the path would hold had the changes been the only ones.

@@ -382,11 +382,7 @@ impl<'a> Scanner<'a> {
         if self.copy.settings.read_only {
             return;
         }
-        let is_ours = |path: &&RelPath| {
-            let digits = path.split().1.rsplit(|byte| *byte == b'-').next().unwrap_or_default();
-            digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit)
-        };
-        for path in staged.iter().filter(is_ours) {
+        for path in staged {
             let _ = path.open_parent(self.copy.root()).and_then(|dir| {
                 let _lock = dir.lock_unless(Duration::ZERO, &|| false)?;
                 dir.remove_file(path.name())

@@ -1,5 +1,6 @@
 //! Random file operations, then every earlier state again. `HISTORY_SEEDS=0..1000` tries more than the usual few.
 
+mod moves;
 mod runs;
 #[cfg(target_os = "linux")]
 mod watching;

@@ -2,6 +2,7 @@
 
 mod crash;
 mod git;
+mod moves;
 mod patch;
 mod safety;
 

@@ -108,7 +108,7 @@ fn a_repository_stays_with_its_files_where_the_person_has_taken_its_old_place() 
     let scene = nested_repository();
     let mut client = scene.serve();
     let change = client.sh("mv app backend").done().id("change");
-    scene.put("app/mine", "");
+    scene.put("app/main.py", "mine");
     undo(&mut client, &change).says("backend (it cannot move back to app");
     assert!(scene.has("backend/.git/HEAD") && scene.has("backend/main.py") && !scene.has("app/.git"));
 }

@@ -31,9 +31,22 @@ fn a_move_whose_old_place_is_taken_is_not_split() {
     scene.put("app/node_modules/module.js", "");
     let mut client = scene.serve();
     client.sh("mv app backend").done();
-    scene.put("app/mine", "");
+    scene.put("app/node_modules/mine.js", "");
     undo_last(&mut client).ok().says("backend (it cannot move back to app, which is taken)");
     assert!(scene.has("backend/main.py") && !scene.has("app/main.py"));
+}
+
+#[test]
+fn a_folder_goes_back_into_one_that_the_person_has_made_in_its_old_place() {
+    let scene = Scene::new();
+    scene.put("app/main.py", "");
+    scene.put("app/node_modules/module.js", "");
+    let mut client = scene.serve();
+    client.sh("mv app backend").done();
+    scene.put("app/mine", "");
+    undo_last(&mut client).ok().omits("Left");
+    assert!(["app/mine", "app/main.py", "app/node_modules/module.js"].iter().all(|path| scene.has(path)));
+    assert!(!scene.has("backend"));
 }
 
 #[test]
