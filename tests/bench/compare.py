@@ -180,6 +180,19 @@ class Bench:
             lambda: run("rg", f"function_{number}\\b", cwd=root),
         )
 
+    def first_command(self) -> None:
+        root, states = self.repository(self.size), itertools.count()
+
+        def with_no_history() -> float:
+            state = self.scratch / f"first{next(states)}"
+            with closing(self.ours(root, MCP_STATE_DIR=str(state))) as ours:
+                taken = seconds(change_one_file(ours))
+            shutil.rmtree(state)
+            return taken
+
+        sides = (with_no_history, lambda: seconds(lambda: run("git", "status", cwd=root)))
+        report(f"The first command in {self.size:,} files", "`git status`", 3, 7, *sides)
+
     def command(self) -> None:
         few, name = self.size // 100, "A command that changes one of {:,} files".format
         with closing(self.with_history(self.size)) as ours, closing(self.with_history(few)) as small:
@@ -205,7 +218,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["start", "read", "edit", "search", "command"]
+    parts = ["start", "read", "edit", "search", "first_command", "command"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--binary", type=Path, help="instead of building the release binary")
     parser.add_argument("--peer", type=Path, help=f"instead of building {PEER}")

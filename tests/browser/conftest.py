@@ -43,6 +43,9 @@ class Project:
         assert not result.get("isError"), result
         return result["content"][0]["text"]
 
+    def call_as_another_agent(self, tool, **arguments):
+        subprocess.run([BINARY, "call", tool, json.dumps(arguments)], env=self.env, check=True, capture_output=True)
+
     def sh(self, command):
         return self.call("run_bash", command=command)
 

@@ -46,6 +46,18 @@ def test_drop_all_spares_the_persons_work(project, review):
     assert project.read("a.txt") == b"mine\r\n" + LINES and not (project.root / "new").exists()
 
 
+def test_one_agents_work_is_shown_and_dropped_alone(project, review):
+    project.sh("echo first > first.txt")
+    project.call_as_another_agent("write_file", filepath="second.txt", content="second")
+    page = review()
+    expect(page.file("second.txt")).to_be_visible()
+    agents = page.view.get_by_label("Whose changes to show")
+    agents.select_option(agents.get_by_role("option", name="test agent-").get_attribute("value"))
+    expect(page.file("second.txt")).to_have_count(0)
+    page.press("Drop all", toast="Dropped")
+    assert [path.name for path in project.root.iterdir()] == ["second.txt"]
+
+
 def test_a_stale_page_writes_over_nothing_and_accepts_nothing_unseen(project, review):
     two_hunks(project)
     page = review()
