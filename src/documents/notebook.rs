@@ -72,7 +72,10 @@ pub fn write(text: &str, out: &mut ExcerptWriter) -> Result<(), DocumentError> {
             let image =
                 ["image/png", "image/jpeg", "image/gif", "image/webp"].iter().find_map(|kind| output.data_as(kind));
             if let Some(image) = image {
-                images.extend(out.mark("output: image").then_some((number, image)));
+                let is_shown = out.mark("output: image");
+                if is_shown {
+                    images.push((number, image));
+                }
             } else {
                 write_output(output, out);
             }

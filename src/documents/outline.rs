@@ -122,7 +122,9 @@ fn definitions(grammar: Grammar, text: &str, out: &mut ExcerptWriter) -> Vec<Out
     }
     let mut entries = Vec::new();
     walk(&tree, |node, ancestors| {
-        if let Some(end) = node.is_named().then(|| signature_end(grammar, node, ancestors, text)).flatten() {
+        if node.is_named()
+            && let Some(end) = signature_end(grammar, node, ancestors, text)
+        {
             let whole = with_wrappers(node, ancestors);
             let start = if grammar == Grammar::Python { node.start_byte() } else { whole.start_byte() };
             let start = after_annotations(node, start, text).min(end);
@@ -219,7 +221,7 @@ fn signature_end(grammar: Grammar, node: Node<'_>, ancestors: &[Node<'_>], text:
 /// Where the body starts, if `value` is a function or a class in JavaScript.
 fn body_of_function(value: Node<'_>) -> Option<usize> {
     let is_function = matches!(value.kind(), "arrow_function" | "function_expression" | "generator_function" | "class");
-    Some(value.child_by_field_name("body").filter(|_| is_function)?.start_byte())
+    if is_function { Some(value.child_by_field_name("body")?.start_byte()) } else { None }
 }
 
 /// `node` with the decorators, `export`, `const` or `type` that belong to it alone.

@@ -76,7 +76,9 @@ impl OutputDev for PageText {
     ) -> Result<(), OutputError> {
         let (x, y, scale) = (place.m31, place.m32, place.m11.hypot(place.m12));
         let size = font_size.abs() * scale;
-        if let Some((last_x, last_y, last_size)) = self.last.filter(|_| self.starts_word) {
+        if self.starts_word
+            && let Some((last_x, last_y, last_size)) = self.last
+        {
             // The step from the last glyph, along the line and above it, in units of the font's size.
             let (dx, dy, unit) = (x - last_x, y - last_y, scale * size.max(last_size));
             let ahead = (dx * place.m11 + dy * place.m12) / unit;

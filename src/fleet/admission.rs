@@ -82,7 +82,9 @@ impl Fleet {
     }
 
     fn check_permitted(&self, options: SandboxOptions) -> Result<()> {
-        if let Some(reason) = self.engine.capabilities().root_refusal.filter(|_| options.as_root) {
+        if options.as_root
+            && let Some(reason) = self.engine.capabilities().root_refusal
+        {
             return Err(Failure::new(format!("This fleet cannot give as_root=true: {reason}."))
                 .hint("Leave it out. Install into the workspace, or use an image that has what you need."));
         }
@@ -130,7 +132,10 @@ impl Fleet {
             && image.is_same_image(&self.default_image)
             && let Some(admission) = self.claim_warm(&sandbox).await?
         {
-            return Ok(admission.inspect(|claimed| self.count_handed_out(claimed, call)));
+            if let Ok(claimed) = &admission {
+                self.count_handed_out(claimed, call);
+            }
+            return Ok(admission);
         }
         let _lock = self.locks.lock(&sandbox.id).await;
         match self.store.admit(sandbox, None, self.quotas()).await? {

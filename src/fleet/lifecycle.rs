@@ -127,7 +127,10 @@ impl Fleet {
             Ok(()) if sandbox.is_pooled() => {}
             Ok(()) => self.audit(cause, "reconnected", id, ""),
             // The engine may have learnt of its end only now.
-            Err(failure) => return Some(self.engine.state(id).await?).filter(|now| *now != state).ok_or(failure),
+            Err(failure) => {
+                let now = self.engine.state(id).await?;
+                return if now == state { Err(failure) } else { Ok(now) };
+            }
         }
         Ok(state)
     }

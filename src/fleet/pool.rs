@@ -91,8 +91,10 @@ impl Fleet {
         let mut wait = interval;
         // With no pool of its own, a replica still clears away the one that an earlier configuration left.
         while (self.pool.size > 0 || is_shared) && !self.draining.is_cancelled() {
-            let problem = self.fill_pool().await.err().filter(|_| self.pool.size > 0);
-            let problem = problem.map(|failure| failure.to_string().replace('\n', " "));
+            let problem = match self.fill_pool().await {
+                Err(failure) if self.pool.size > 0 => Some(failure.to_string().replace('\n', " ")),
+                _ => None,
+            };
             let before = std::mem::replace(&mut *self.pool.problem.lock(), problem.clone());
             if problem.is_some() && before.is_none() && !self.draining.is_cancelled() {
                 tracing::warn!(problem, "cannot fill the warm pool");

@@ -126,7 +126,7 @@ impl ImageAllowList {
             ImageRule::Registry(registry) => image.registry == *registry,
             ImageRule::Prefix(prefix) => {
                 // docker.io/NAME is an official image, or an owner.
-                let owner = prefix.path.strip_prefix("library/").filter(|_| prefix.registry == HUB);
+                let owner = if prefix.registry == HUB { prefix.path.strip_prefix("library/") } else { None };
                 let is_above = |path: &str| image.path.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
                 image.shares_name(prefix)
                     || (image.registry == prefix.registry && is_above(owner.unwrap_or(&prefix.path)))

@@ -80,7 +80,11 @@ impl Fleet {
         let mut unconnected = self.store.unfinished().await?;
         unconnected.retain(|sandbox| sandbox.is_active() && self.connections.get(&sandbox.id).is_none());
         let recoveries = stream::iter(unconnected).map(|sandbox| async move {
-            let _lock = self.locks.try_lock(&sandbox.id).filter(|_| self.connections.get(&sandbox.id).is_none())?;
+            let _lock = self.locks.try_lock(&sandbox.id)?;
+            // A call may have connected before the lock was ours.
+            if self.connections.get(&sandbox.id).is_some() {
+                return None;
+            }
             Some(self.recover(&sandbox.id, cause).await)
         });
         let recoveries: Vec<_> = recoveries.buffer_unordered(MAX_REPAIRS_AT_ONCE).collect().await;

@@ -104,8 +104,8 @@ impl<'a> Document<'a> {
     /// Other content in this file's encoding and with its BOM. An `ending` of `None` keeps the line ends of `content`.
     pub fn restyle(&self, content: &str, ending: Option<&str>) -> Result<Vec<u8>, EncodeError> {
         let charset = self.charset();
-        let is_marked = !charset.bom.is_empty();
-        let content = content.strip_prefix('\u{feff}').filter(|_| is_marked).unwrap_or(content);
+        let content =
+            if charset.bom.is_empty() { content } else { content.strip_prefix('\u{feff}').unwrap_or(content) };
         let content = ending.map_or(Cow::Borrowed(content), |ending| lines::with_ending(content, ending));
         let mut bytes = charset.bom.to_vec();
         self.encode(&content, &mut bytes)?;

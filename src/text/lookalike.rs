@@ -64,12 +64,14 @@ pub fn find_mismatch(text: &str, quote: &str) -> Option<LookalikeMismatch> {
         // Of a letter and its separate accent, the accent is what cannot be seen.
         let accent = |rest: &str| rest.chars().nth(1).filter(|each| is_combining_mark(*each));
         let is_invisible = |each: Option<char>| each.is_some_and(|each| appearance(each).is_none());
-        Some(LookalikeMismatch {
-            line: lines::number_at(text, at),
-            column: text[lines::start_of(text, at)..at].chars().count() + 1,
-            in_text: accent(&text[at..]).or(in_text).filter(|_| is_invisible(in_text) || !is_invisible(in_quote)),
-            in_quote: accent(&line[same..]).or(in_quote).filter(|_| is_invisible(in_quote) || !is_invisible(in_text)),
-        })
+        // Where one side has an invisible character, the other has nothing to set against it.
+        let (in_text, in_quote) = match (is_invisible(in_text), is_invisible(in_quote)) {
+            (true, false) => (accent(&text[at..]).or(in_text), None),
+            (false, true) => (None, accent(&line[same..]).or(in_quote)),
+            _ => (accent(&text[at..]).or(in_text), accent(&line[same..]).or(in_quote)),
+        };
+        let column = text[lines::start_of(text, at)..at].chars().count() + 1;
+        Some(LookalikeMismatch { line: lines::number_at(text, at), column, in_text, in_quote })
     })
 }
 

@@ -110,7 +110,7 @@ impl<'a> CellSources<'a> {
 
 fn split_cells(joined: &str) -> impl Iterator<Item = &str> {
     joined.split(CELL_BREAK).enumerate().map(|(index, cell)| {
-        let cell = cell.strip_prefix('\n').filter(|_| index > 0).unwrap_or(cell);
+        let cell = if index > 0 { cell.strip_prefix('\n').unwrap_or(cell) } else { cell };
         cell.strip_suffix('\n').unwrap_or(cell)
     })
 }

@@ -91,14 +91,13 @@ impl Visitor<'_> for PolicyVisitor {
             }
             Stmt::ImportFrom(import) => {
                 let module = ".".repeat(import.level as usize) + import.module.as_deref().unwrap_or_default();
-                if !is_allowed(&module)
-                    && !import.names.iter().all(|each| is_allowed(&format!("{module}.{}", each.name)))
-                {
+                if is_allowed(&module) {
+                    for alias in &import.names {
+                        self.check_attribute(alias, &alias.name);
+                        self.check_member(alias, &module, &alias.name);
+                    }
+                } else if !import.names.iter().all(|each| is_allowed(&format!("{module}.{}", each.name))) {
                     self.report(import, "import of", &module);
-                }
-                for alias in import.names.iter().filter(|_| is_allowed(&module)) {
-                    self.check_attribute(alias, &alias.name);
-                    self.check_member(alias, &module, &alias.name);
                 }
             }
             _ => visitor::walk_stmt(self, stmt),

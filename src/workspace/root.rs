@@ -80,7 +80,7 @@ impl Root {
 
     /// Where commands can write a folder above the root, one could leave a link to anywhere in its place.
     fn open_without_links(&self) -> io::Result<Dir> {
-        self.path.iter().skip(1).try_fold(Dir::open_ambient(Path::new("/"))?, |dir, name| dir.open_dir(name))
+        Dir::open_ambient(Path::new("/"))?.open_dir_beneath(self.path.strip_prefix("/").unwrap_or(&self.path))
     }
 
     fn current(&self) -> &RootHandle {

@@ -39,7 +39,10 @@ pub(super) fn leading_variable(path: &str) -> Option<&str> {
 
 /// The three forms of RFC 8089 that name a local file. A `#` or `?` is taken for part of the name.
 fn address_path(address: &str) -> Option<&str> {
-    let rest = address.get(5..).filter(|_| address[..5].eq_ignore_ascii_case("file:"))?;
+    let (scheme, rest) = address.split_once(':')?;
+    if !scheme.eq_ignore_ascii_case("file") {
+        return None;
+    }
     let path = rest.strip_prefix("//").map_or(rest, |rest| rest.strip_prefix("localhost").unwrap_or(rest));
     path.starts_with('/').then_some(path)
 }

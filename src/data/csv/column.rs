@@ -133,7 +133,8 @@ impl ColumnChecker {
         let is_plain = match self.kind {
             ColumnType::Str => return Ok(()),
             ColumnType::Int | ColumnType::Float => number::is_plain_integer(value) || self.check_number(value, line)?,
-            ColumnType::Bool => is_bool(value).then_some(true).ok_or(ValueError::WrongType)?,
+            ColumnType::Bool if is_bool(value) => true,
+            ColumnType::Bool => return Err(ValueError::WrongType),
             ColumnType::Date => self.check_date(value, line)?,
         };
         if self.strict && !(is_plain && value.len() == cell.len()) { Err(ValueError::NotPlain) } else { Ok(()) }

@@ -108,7 +108,7 @@ fn header_index(rows: &[Row], wanted: &HashSet<String>) -> (usize, usize) {
         let is_title = |above: &usize| *above * 2 <= filled[index] || (is_set_off && *above < filled[index]);
         filled[..index].iter().all(is_title)
     };
-    let named = top.iter().enumerate().filter(|_| !wanted.is_empty()).filter_map(|(index, row)| {
+    let named = top.iter().enumerate().filter_map(|(index, row)| {
         let found = row.cells().filter(|cell| wanted.contains(&fold_header(cell))).count();
         // One wanted name can be a value that happens to be spelt so.
         let is_credible = found > 1 || may_be_header(index) || (index == 1 && row.empty_lines_before > 0);

@@ -120,7 +120,7 @@ fn strip_symbols(text: &str) -> (&str, bool) {
         let booked = || {
             // The R of a currency such as IDR is no debit.
             let rest = DEBIT_AND_CREDIT.iter().find_map(|mark| text.strip_suffix(mark))?;
-            Some(rest.trim_end()).filter(|_| !rest.ends_with(char::is_alphabetic))
+            if rest.ends_with(char::is_alphabetic) { None } else { Some(rest.trim_end()) }
         };
         text.strip_prefix(['-', '+']).or_else(|| text.strip_suffix('-')).or_else(bracketed).or_else(booked)
     }

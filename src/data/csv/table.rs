@@ -88,12 +88,13 @@ impl TableChecker {
             places.entry(wanted).or_insert_with(|| {
                 let alike = by_folded_name.get(&fold_header(wanted)).cloned().unwrap_or_default();
                 let exact: Vec<_> = alike.iter().copied().filter(|index| names[*index] == wanted).collect();
-                let spelt = alike.first().filter(|_| exact.is_empty()).map(|index| clip(&names[*index], 100));
-                match spelt {
-                    None if exact.is_empty() => {
+                if !exact.is_empty() {
+                    return exact;
+                }
+                match alike.first().map(|index| clip(&names[*index], 100)) {
+                    None => {
                         self.problem(line, Some(wanted), || format!("the column is missing; the header has {listed}"));
                     }
-                    None => return exact,
                     Some(spelt) if self.strict => {
                         self.problem(line, Some(wanted), || format!("the header spells this column {spelt:?}"));
                     }

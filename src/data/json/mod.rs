@@ -159,7 +159,9 @@ impl JsonChecker<'_> {
             }
         }
         self.report.rows = Some(records);
-        self.report.notes.extend((records == 0).then(|| "there are no records".to_owned()));
+        if records == 0 {
+            self.report.note("there are no records");
+        }
         Ok(())
     }
 

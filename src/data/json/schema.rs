@@ -50,7 +50,10 @@ impl Schema {
         let names = folder.iter().skip(1).map(|name| name.to_string_lossy());
         let folder: String = names.map(|name| format!("{}/", utf8_percent_encode(&name, NON_ALPHANUMERIC))).collect();
         let id = root.get("$id").or_else(|| root.get("id")).and_then(Value::as_str);
-        let published = id.and_then(|id| Some(id[..=id.rfind('/')?].to_owned())).filter(|_| !path.is_empty());
+        let published = match id.and_then(|id| id.rsplit_once('/')) {
+            Some((id_folder, _)) if !path.is_empty() => Some(format!("{id_folder}/")),
+            _ => None,
+        };
         Ok(Self { root, files: SchemaFiles { open, folder: format!("file:///{folder}"), published } })
     }
 
@@ -62,7 +65,7 @@ impl Schema {
     pub fn compile_with_formats(&self, plain: &Validator<CompactJson>) -> Option<Validator<CompactJson>> {
         let is_needed = !matches!(plain.draft(), Draft::Draft4 | Draft::Draft6 | Draft::Draft7)
             && self.root.to_string().contains("\"format\"");
-        is_needed.then(|| self.options().should_validate_formats(true).build(&self.root).ok())?
+        if is_needed { self.options().should_validate_formats(true).build(&self.root).ok() } else { None }
     }
 
     fn options(&self) -> jsonschema::ValidationOptions<'static, Arc<dyn Retrieve>, CompactJson> {

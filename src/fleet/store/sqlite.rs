@@ -173,7 +173,9 @@ impl Database {
         }
         let id = sandbox.id.clone();
         self.take_pooled(&id);
-        self.pooled.extend(Some(sandbox).filter(Sandbox::is_pooled));
+        if sandbox.is_pooled() {
+            self.pooled.push(sandbox);
+        }
         self.get(&id)
     }
 

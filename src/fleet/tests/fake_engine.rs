@@ -114,7 +114,9 @@ impl Engine for FakeEngine {
         self.pass_gate().await;
         let warnings = {
             let mut world = self.reachable()?;
-            world.files.extend(spec.options.persistent.then(|| id.to_owned()));
+            if spec.options.persistent {
+                world.files.insert(id.to_owned());
+            }
             let activity = json!({"version": (!world.has_old_server).then_some(env!("CARGO_PKG_VERSION"))});
             let container = FakeContainer { run, spec: spec.clone(), activity, killed: CancellationToken::new() };
             assert!(world.containers.insert(id.to_owned(), container).is_none(), "{id} has two containers");

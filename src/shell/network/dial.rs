@@ -103,8 +103,9 @@ impl Dialer {
     pub async fn connect(&self, route: &Route) -> Result<TcpStream, DialError> {
         match route {
             Route::Direct(addresses) => Ok(connect_to_any(addresses).await?),
+            Route::Upstream(proxy) if proxy.uri().scheme_str() != Some("http") => Err(DialError::UnsupportedUpstream),
             Route::Upstream(proxy) => {
-                let authority = proxy.uri().authority().filter(|_| proxy.uri().scheme_str() == Some("http"));
+                let authority = proxy.uri().authority();
                 let address = authority.and_then(|authority| Destination::parse(authority.as_str(), Some(80)).ok());
                 Ok(connect_to_any(&self.resolve(&address.ok_or(DialError::UnsupportedUpstream)?).await?).await?)
             }

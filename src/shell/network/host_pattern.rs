@@ -116,9 +116,9 @@ impl fmt::Display for HostPattern {
 }
 
 fn split_port(text: &str) -> Option<(&str, Option<u16>)> {
-    match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-        None => Some((text, None)),
-        Some((host, port)) => Some((host, Some(port.parse().ok().filter(|port| *port != 0)?))),
+    match text.rsplit_once(':') {
+        Some((host, port)) if !text.ends_with(']') => Some((host, Some(port.parse().ok().filter(|port| *port != 0)?))),
+        _ => Some((text, None)),
     }
 }
 

@@ -32,9 +32,11 @@ use super::{
     dial::{DialError, Dialer, Route, take_connection},
     host_pattern::{Admission, Destination, HostPattern},
     job_hosts::{JobHosts, RefusalReason},
-    tunnel::{LastActivity, MAX_CONNECTIONS, TUNNEL_BUFFER_BYTES, accept_connections, tunnel},
+    tunnel::{LastActivity, MAX_CONNECTIONS, accept_connections, tunnel},
 };
 use crate::workspace::StateDir;
+
+const HTTP_BUFFER_BYTES: usize = 256 * 1024;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -110,7 +112,7 @@ impl ProxyConnection {
         let connection = Arc::clone(&self);
         let service = service_fn(move |request| Arc::clone(&connection).respond(request));
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.half_close(true).preserve_header_case(true).auto_date_header(false).max_buf_size(TUNNEL_BUFFER_BYTES);
+        http.half_close(true).preserve_header_case(true).auto_date_header(false).max_buf_size(HTTP_BUFFER_BYTES);
         http.serve_connection(TokioIo::new(client), service).with_upgrades().await.map_err(io::Error::other)?;
 
         let Some((upgrade, mut server, from_server)) = self.accepted_tunnel.lock().take() else { return Ok(()) };
@@ -134,10 +136,12 @@ impl ProxyConnection {
 
     async fn handle(&self, request: Request<Incoming>) -> Result<ProxyResponse, ProxyError> {
         let is_tunnel = request.method() == Method::CONNECT;
-        let authority = request.uri().authority().filter(|_| is_tunnel || request.uri().scheme_str() == Some("http"));
-        let destination =
-            Destination::parse(authority.ok_or(ProxyError::BadRequest)?.as_str(), (!is_tunnel).then_some(80))
-                .map_err(|_| ProxyError::BadRequest)?;
+        if !is_tunnel && request.uri().scheme_str() != Some("http") {
+            return Err(ProxyError::BadRequest);
+        }
+        let authority = request.uri().authority().ok_or(ProxyError::BadRequest)?;
+        let default_port = if is_tunnel { None } else { Some(80) };
+        let destination = Destination::parse(authority.as_str(), default_port).map_err(|_| ProxyError::BadRequest)?;
         // Before any look-up, which would itself carry the name outside.
         let Some(admission) = self.admission(&destination) else {
             return Err(self.refuse(destination, RefusalReason::NotListed));
@@ -198,7 +202,7 @@ impl ProxyConnection {
         headers.extend(route.credentials().map(|value| (header::PROXY_AUTHORIZATION, value)));
 
         let mut http = hyper::client::conn::http1::Builder::new();
-        http.preserve_header_case(true).max_buf_size(TUNNEL_BUFFER_BYTES);
+        http.preserve_header_case(true).max_buf_size(HTTP_BUFFER_BYTES);
         let (mut sender, connection) = http.handshake(TokioIo::new(server)).await?;
         // It ends when the response has been read or dropped.
         tokio::spawn(connection);

@@ -11,11 +11,11 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-/// Each takes four descriptors, and many systems give a process 1,024.
+/// Each takes two descriptors, and many systems give a process 1,024.
 pub const MAX_CONNECTIONS: usize = 128;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(50);
-pub const TUNNEL_BUFFER_BYTES: usize = 256 * 1024;
+const COPY_BUFFER_BYTES: usize = 64 * 1024;
 
 /// When bytes last moved on a connection.
 #[derive(Debug, Clone)]
@@ -76,58 +76,23 @@ pub async fn accept_connections<F: Future + Send + 'static>(
 
 /// Joins `client` to `server`. The end of one direction is passed on, and the other goes on.
 pub async fn tunnel(client: &TcpStream, server: &TcpStream, activity: &LastActivity) -> io::Result<()> {
-    let upload = async {
-        copy(client, server, activity).await?;
-        end_output(server);
-        io::Result::Ok(())
-    };
-    let download = async {
-        #[cfg(target_os = "linux")]
-        splice(server, client, activity).await?;
-        #[cfg(not(target_os = "linux"))]
-        copy(server, client, activity).await?;
-        end_output(client);
-        Ok(())
-    };
-    futures_util::future::try_join(upload, download).await.map(drop)
+    futures_util::future::try_join(copy(client, server, activity), copy(server, client, activity)).await?;
+    Ok(())
 }
 
-fn end_output(stream: &TcpStream) {
-    // A peer that has gone may still have sent bytes that the other direction must deliver.
-    let _ = rustix::net::shutdown(stream, rustix::net::Shutdown::Write);
-}
-
+/// Copies until `from` ends, and then ends the output of `to`.
 async fn copy(from: &TcpStream, to: &TcpStream, activity: &LastActivity) -> io::Result<()> {
-    let mut buffer = vec![0; 32 * 1024];
+    let mut buffer = vec![0; COPY_BUFFER_BYTES];
     loop {
         let count = from.async_io(Interest::READABLE, || Ok(rustix::io::read(from, &mut buffer[..])?)).await?;
         if count == 0 {
+            // A peer that has gone may still have sent bytes that the other direction must deliver.
+            let _ = rustix::net::shutdown(to, rustix::net::Shutdown::Write);
             return Ok(());
         }
         let mut rest = &buffer[..count];
         while !rest.is_empty() {
             rest = &rest[to.async_io(Interest::WRITABLE, || Ok(rustix::io::write(to, rest)?)).await?..];
-            activity.touch();
-        }
-    }
-}
-
-/// As [`copy`], through a pipe, so that the bytes never leave the kernel.
-#[cfg(target_os = "linux")]
-async fn splice(from: &TcpStream, to: &TcpStream, activity: &LastActivity) -> io::Result<()> {
-    use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
-    let (reader, writer) = io::pipe()?;
-    let _ = fcntl_setpipe_size(&writer, TUNNEL_BUFFER_BYTES);
-    loop {
-        // The pipe is empty here, so only the socket can make this wait.
-        let fill = || Ok(splice(from, None, &writer, None, TUNNEL_BUFFER_BYTES, SpliceFlags::NONBLOCK)?);
-        let mut count = from.async_io(Interest::READABLE, fill).await?;
-        if count == 0 {
-            return Ok(());
-        }
-        while count > 0 {
-            let drain = || Ok(splice(&reader, None, to, None, count, SpliceFlags::NONBLOCK)?);
-            count -= to.async_io(Interest::WRITABLE, drain).await?;
             activity.touch();
         }
     }

@@ -76,7 +76,10 @@ impl OutputBuffer {
         if position < self.head.len() as u64 {
             return &self.head[position as usize..];
         }
-        let Some(ring) = self.rest.as_ref().filter(|_| self.next_kept(position) == position) else { return &[] };
+        let Some(ring) = &self.rest else { return &[] };
+        if self.next_kept(position) != position {
+            return &[];
+        }
         let (offset, count) = ring.span(position, buffer.len().min((self.length - position) as usize));
         match &ring.backing {
             RingStorage::Memory(bytes) => &bytes[offset..offset + count],

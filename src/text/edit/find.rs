@@ -17,7 +17,10 @@ pub fn exact(text: &str, old: &str, overlapping: bool, most: usize) -> Vec<Range
 pub fn loose(text: &str, old: &str, overlapping: bool, most: usize) -> Vec<Range<usize>> {
     let old = old.strip_suffix('\n').unwrap_or(old);
     let count = lines::count_breaks(old.as_bytes()) + 1;
-    let Some(window) = window(text, old, count).filter(|_| !is_blank(old)) else { return Vec::new() };
+    if is_blank(old) {
+        return Vec::new();
+    }
+    let Some(window) = window(text, old, count) else { return Vec::new() };
     let searched = &text[window.clone()];
     let (haystack, needle) = (squeeze_lines(searched.strip_suffix('\n').unwrap_or(searched)), squeeze_lines(old));
 

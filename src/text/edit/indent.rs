@@ -112,7 +112,10 @@ impl<'a> Indenter<'a> {
             indent
         } else {
             let indent = self.derive(line, self.quoted_level)?;
-            self.derive(line, self.rival_level).is_none_or(|rival| rival == indent).then_some(indent)?
+            if self.derive(line, self.rival_level).is_some_and(|rival| rival != indent) {
+                return None;
+            }
+            indent
         };
         self.saw(line, &indent);
         self.is_above_added = true;
@@ -125,7 +128,10 @@ impl<'a> Indenter<'a> {
 
     /// A line that is lined up with a bracket above stays so, whatever the width of a level.
     fn lined_up(&self, line: &str) -> Option<String> {
-        let (above, indent) = self.above.as_ref().filter(|_| !self.uses_tabs && !has_tab(line))?;
+        if self.uses_tabs || has_tab(line) {
+            return None;
+        }
+        let (above, indent) = self.above.as_ref()?;
         let hang = hanging_indent(above).filter(|hang| self.depth(line) == self.depth(above) + hang)?;
         Some(format!("{indent}{}", " ".repeat(self.written_hang.unwrap_or(hang))))
     }

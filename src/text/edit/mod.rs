@@ -103,7 +103,7 @@ impl Edit<'_> {
         }
 
         // Whole lines keep their own ends, so half a CRLF that was quoted after them must not be added.
-        let new = new.strip_suffix('\r').filter(|_| !is_exact && old.ends_with('\r')).unwrap_or(&new);
+        let new = if !is_exact && old.ends_with('\r') { new.strip_suffix('\r').unwrap_or(&new) } else { &new };
         let change = rewrite::Replacement::new(&old, new);
         let style = LazyCell::new(|| IndentStyle::around(text, first.start));
         let (mut splices, mut size) = (Vec::<Splice<'_>>::new(), text.len());

@@ -108,7 +108,7 @@ impl<'a> Replacement<'a> {
             return Ok(());
         }
         let aligned = self.lines.get_or_init(|| {
-            let new = self.new.strip_suffix('\n').filter(|_| through_break.is_some()).unwrap_or(self.new);
+            let new = if through_break.is_some() { self.new.strip_suffix('\n').unwrap_or(self.new) } else { self.new };
             AlignedLines::new(through_break.unwrap_or(self.old), new, |text| text.split('\n').collect())
         });
         let actual = &text[place.clone()];
@@ -161,8 +161,10 @@ impl<'a> AlignedLines<'a> {
         for op in &self.ops {
             let (replaced, added) = (&pairs[op.old_range()], &self.new[op.new_range()]);
             for (index, line) in added.iter().enumerate() {
-                let counterpart = replaced.get(index).filter(|_| index == 0 || replaced.len() == added.len());
-                if let Some(shared) = counterpart.filter(|_| op.tag() == DiffTag::Equal) {
+                let counterpart = if index == 0 || replaced.len() == added.len() { replaced.get(index) } else { None };
+                if op.tag() == DiffTag::Equal
+                    && let Some(shared) = counterpart
+                {
                     out.push_str(shared.actual);
                     if !is_blank(line) {
                         indenter.saw(line, indent_of(shared.actual));

@@ -105,7 +105,8 @@ fn merge(quoted: &Words<'_>, actual: &Words<'_>, new: &Words<'_>) -> Option<Stri
     // Spaces at the end go with a line of which no word is left. A tab there is an empty column.
     let has_shared_word = ops.iter().any(|op| op.tag() == DiffTag::Equal);
     let last = quoted.words.len();
-    origins[new.words.len()] = Some(last).filter(|_| has_shared_word || actual.gaps[last].contains(|each| each != ' '));
+    let keeps_end = has_shared_word || actual.gaps[last].contains(|each| each != ' ');
+    origins[new.words.len()] = keeps_end.then_some(last);
 
     let mut out = String::new();
     for (index, (gap, origin)) in new.gaps.iter().zip(origins).enumerate() {

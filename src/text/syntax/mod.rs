@@ -2,7 +2,6 @@
 
 mod json;
 pub mod python;
-mod python_memo;
 mod toml;
 mod yaml;
 
@@ -97,9 +96,9 @@ impl Format {
     pub fn check(self, text: &str) -> Result<(), Finding> {
         // A syntax tree is many times the size of its text, so large ones are built one at a time.
         static LARGE: Mutex<()> = Mutex::new(());
-        let _guard = (text.len() > 64 * 1024).then(|| LARGE.lock());
+        let _turn = if text.len() > 64 * 1024 { Some(LARGE.lock()) } else { None };
         match self {
-            Self::Python => python_memo::check(text).map_err(Finding::from),
+            Self::Python => python::with_tree(text, |_| ()).map_err(Finding::from),
             Self::Json => json::check(text).and_then(|()| json::check_keys(text)),
             Self::JsonWithComments => json::check_with_comments(text).and_then(|()| json::check_keys(text)),
             Self::JsonLines => json::check_lines(text).and_then(|()| json::check_keys(text)),

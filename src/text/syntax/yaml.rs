@@ -52,7 +52,9 @@ fn first_duplicate_key(text: &str) -> Result<Option<usize>, ScanError> {
     let mut duplicate = None;
     for event in Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }) {
         let (event, span) = event?;
-        if let Some(Some(mapping)) = open.last_mut().filter(|_| event.is_node()) {
+        if event.is_node()
+            && let Some(Some(mapping)) = open.last_mut()
+        {
             if let Event::Scalar { value, style, .. } = &event
                 && !mapping.is_at_value
                 && value != "<<"

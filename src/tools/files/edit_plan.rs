@@ -71,10 +71,9 @@ pub fn plan(
         // Edits that only together leave the raw text valid must not be taken one by one as edits of cells.
         match editor.apply_all(EditTarget::RawText) {
             Ok(edited) if is_json(&edited.bytes, edited.charset) => {
-                let has_escapes = edits.iter().any(|edit| edit.new.contains('\\'));
-                notes.extend(
-                    has_escapes.then(|| "applied to the raw JSON, so a backslash in `new` is JSON's".to_owned()),
-                );
+                if edits.iter().any(|edit| edit.new.contains('\\')) {
+                    notes.push("applied to the raw JSON, so a backslash in `new` is JSON's".to_owned());
+                }
                 Ok(edited)
             }
             _ => editor.apply_all(EditTarget::RawTextFirst),
@@ -166,8 +165,11 @@ impl<'a> FileEditor<'a> {
     /// base64. One that has matches only there gets a note.
     fn would_stray(&self, notes: &mut Vec<String>) -> bool {
         let document = Document::with_charset(self.original, self.charset);
-        let mut renames = self.edits.iter().filter(|edit| edit.replace_all).peekable();
-        let Some(cells) = renames.peek().and_then(|_| CellSources::of(&document)) else { return false };
+        let renames: Vec<_> = self.edits.iter().filter(|edit| edit.replace_all).collect();
+        if renames.is_empty() {
+            return false;
+        }
+        let Some(cells) = CellSources::of(&document) else { return false };
         let mut strays = false;
         for NumberedEdit { number, old, .. } in renames {
             let [in_cells, in_all] = [cells.text(), document.text()].map(|text| text.matches(&**old).count());
@@ -209,7 +211,7 @@ impl<'a> FileEditor<'a> {
                 (EditTarget::RawTextFirst, Err(error)) => matches!(error, EditError::Miss(_)),
                 (EditTarget::CellsFirst, _) => true,
             };
-            let cells = tries_cells.then(|| CellSources::of(&document)).flatten();
+            let cells = if tries_cells { CellSources::of(&document) } else { None };
             let applied = match (cells.as_ref().map(|cells| cells.apply(edit, room)), raw) {
                 (Some(Ok(in_cells)), _) => {
                     file.notes.push(format!("edit {number} was applied to the source of the cells"));

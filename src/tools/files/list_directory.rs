@@ -94,7 +94,9 @@ fn run(call: &Call, Arguments { path, depth }: Arguments) -> Result<Reply> {
             }
             let is_entered = !entry.is_file && entry.detail.is_empty() && way.len() + 1 < depth;
             let way = [&way[..], &[entry]].concat();
-            waiting.extend(is_entered.then(|| way.clone()));
+            if is_entered {
+                waiting.push_back(way.clone());
+            }
             lines.push((way, line));
         }
     }
@@ -104,7 +106,7 @@ fn run(call: &Call, Arguments { path, depth }: Arguments) -> Result<Reply> {
 }
 
 fn list(call: &Call, start: &ResolvedPath, folder: &Path) -> io::Result<SmallestN<ListedEntry>> {
-    let dir = folder.iter().try_fold(start.open_dir()?, |dir, name| dir.open_dir(name))?;
+    let dir = start.open_dir()?.open_dir_beneath(folder)?;
     let mut entries = SmallestN::new(MAX_ENTRIES + 1);
     dir.for_each_entry(|name, kind| {
         if folder_rule(name).is_unlisted || is_staged_name(name) {

@@ -49,7 +49,9 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
             let mut page = request.page(&opened.masker.mask_all(excerpt.text), start, &opened.masker);
             page.has_more |= excerpt.has_more;
             request.add_notes(call, &page, start, excerpt.total);
-            excerpt.notes.into_iter().for_each(|note| call.note(note));
+            for note in excerpt.notes {
+                call.note(note);
+            }
             Reply { images: excerpt.images.into_iter().map(block).collect(), ..Reply::unbounded(page.text) }
         }
     };

@@ -85,7 +85,9 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         ReadStep::Done(reply) => reply,
         ReadStep::InWorker(opened, rendering) => Box::pin(read_document::read(&call, opened, rendering)).await?,
     };
-    etag.into_iter().for_each(|etag| call.note(format!("etag {etag}")));
+    if let Some(etag) = etag {
+        call.note(format!("etag {etag}"));
+    }
     Ok(reply)
 }
 

@@ -110,7 +110,9 @@ fn attempt<T>(
     let mut files: Vec<PlannedFile<'_, T>> = Vec::new();
     for (place, indices) in places.iter().zip(&indices) {
         let current = read(call, place)?;
-        if let Some(wanted) = if_match.filter(|_| files.is_empty()) {
+        if files.is_empty()
+            && let Some(wanted) = if_match
+        {
             let actual = current.as_ref().map(|current| match current.is_whole {
                 true => Ok(etag::of_bytes(&current.bytes)),
                 false => etag::of_file(call, place, &current.file),
@@ -137,7 +139,9 @@ fn attempt<T>(
     for (index, PlannedFile { place, current, plan }) in files.iter_mut().enumerate() {
         let Some(bytes) = &plan.bytes else { continue };
         plan.notes.extend(remarks.next().flatten().map(|remark| remark.to_string()));
-        plan.notes.extend(if_match.filter(|_| index == 0).map(|_| format!("etag {}", etag::of_bytes(bytes))));
+        if index == 0 && if_match.is_some() {
+            plan.notes.push(format!("etag {}", etag::of_bytes(bytes)));
+        }
         if let Ok(Some(stat)) = place.stat() {
             let shown = current.as_ref().and_then(|current| current.seen).map(|seen| seen.shown);
             let shown = shown.filter(|shown| *shown == ShownAs::Cells).unwrap_or(ShownAs::Other);
@@ -178,7 +182,7 @@ fn memory_for(call: &Call, place: &ResolvedPath) -> u64 {
         let text = encoding::detect(&sample, false)?.decode(&sample).text;
         (size * text.len() as u64).checked_div(sample.len() as u64)
     };
-    let text_size = (size > MAX_UNSAMPLED_BYTES).then(sampled).flatten().unwrap_or(size);
+    let text_size = if size > MAX_UNSAMPLED_BYTES { sampled().unwrap_or(size) } else { size };
     2 * (size + text_size)
 }
 

@@ -75,7 +75,9 @@ async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
         }
         syntax_gate::note_added_error(&call, file).await;
     }
-    cut.into_iter().for_each(|note| call.note(note));
+    if let Some(note) = cut {
+        call.note(note);
+    }
     Ok(Reply::text(text))
 }
 
@@ -104,7 +106,10 @@ fn edit(call: &Call, arguments: &Arguments) -> Result<Vec<Rewritten<EditSummary>
 fn distinct_paths(arguments: &Arguments) -> Result<(Vec<&str>, Vec<usize>)> {
     let default = arguments.filepath.as_deref().filter(|path| !path.is_empty());
     let has_etag = etag::wanted(arguments.if_match.as_deref()).is_some();
-    let (mut paths, mut path_of_edit) = (Vec::from_iter(default.filter(|_| has_etag)), Vec::new());
+    let (mut paths, mut path_of_edit) = (Vec::new(), Vec::new());
+    if has_etag {
+        paths.extend(default);
+    }
     for (number, edit) in (1..).zip(&arguments.edits) {
         let path = edit.filepath.as_deref().filter(|path| !path.is_empty()).or(default).ok_or_else(|| {
             Failure::new(format!("Missing argument 'filepath': edit {number} names no file."))

@@ -49,11 +49,19 @@ fn run(call: &Call, Arguments { path }: Arguments) -> Result<Reply> {
         let missing = if stat.kind == FileKind::Link { ", which does not exist" } else { "" };
         call.note(format!("a link to '{}'{missing}", escape_name(place.path())));
     }
-    let content = (stat.kind == FileKind::File).then(|| identify(call, &place)).transpose();
     // Its size and mode can be told even if it cannot be read.
-    let explained = |failure: &Failure| call.note(failure.to_string().replace('\n', " "));
-    let (etag, mime_type) = content.inspect_err(explained).ok().flatten().unzip();
-    let etag = etag.and_then(|etag| etag.inspect_err(explained).ok());
+    let explain = |failure: Failure| call.note(failure.to_string().replace('\n', " "));
+    let (mut etag, mut mime_type) = (None, None);
+    if stat.kind == FileKind::File {
+        match identify(call, &place) {
+            Ok((Ok(found), kind)) => (etag, mime_type) = (Some(found), Some(kind)),
+            Ok((Err(failure), kind)) => {
+                mime_type = Some(kind);
+                explain(failure);
+            }
+            Err(failure) => explain(failure),
+        }
+    }
     Reply::record(PathRecord {
         path: named.to_string(),
         kind: own.kind.to_string(),

@@ -32,10 +32,10 @@ pub fn check(place: &ResolvedPath, masker: &Masker, before: Option<&str>, after:
     let noted = |note| Ok(GateResult { note: Some(note), source: None });
     // A link's own name counts where its target's says nothing.
     let Some(format) = Format::of(place.path()).or_else(|| Format::of(place.to_string().as_ref())) else {
-        let Some(grammar) = Grammar::of(place.path()).filter(|_| before != Some(after)) else {
+        let Some(grammar) = Grammar::of(place.path()) else { return Ok(GateResult::default()) };
+        if before == Some(after) {
             return Ok(GateResult::default());
-        };
-        if after.len().max(before.map_or(0, str::len)) > MAX_CHECKED_SOURCE_BYTES {
+        } else if after.len().max(before.map_or(0, str::len)) > MAX_CHECKED_SOURCE_BYTES {
             return noted("syntax not checked: it is too large".to_owned());
         }
         let source = SourceChange { grammar, before: before.map(str::to_owned), after: after.to_owned() };

@@ -72,6 +72,7 @@ impl GlobPatterns {
             let build = |spelling: &str| GlobBuilder::new(spelling).literal_separator(true).build();
             let as_written = build(pattern);
             let mut spellings: Vec<_> = with_literal_brackets(pattern)
+                .into_iter()
                 .chain(with_literal_braces(pattern))
                 .filter_map(|each| build(&each).ok())
                 .collect();
@@ -105,11 +106,11 @@ fn invalid(error: &globset::Error) -> Failure {
 }
 
 /// Web frameworks name folders and files `[id]`, so brackets also stand for themselves: all, or those of the folders.
-fn with_literal_brackets(pattern: &str) -> impl Iterator<Item = String> {
+fn with_literal_brackets(pattern: &str) -> Vec<String> {
     let escape = |text: &str| text.replace('[', "\\[").replace(']', "\\]");
     let (folders, name) = pattern.split_at(pattern.rfind('/').unwrap_or(0));
     let has_brackets = pattern.contains('[') && pattern.contains(']') && !pattern.contains('\\');
-    has_brackets.then(|| [escape(pattern), escape(folders) + name]).into_iter().flatten()
+    if has_brackets { vec![escape(pattern), escape(folders) + name] } else { Vec::new() }
 }
 
 /// Project templates name folders and files `{{name}}`, and braces with no comma offer no choice anyway.

@@ -41,7 +41,7 @@ impl OuterRepository {
 
 /// Opens the folder at `path` beneath `top`, through no link. `None` if no folder is there.
 pub fn open_folder(top: &Dir, path: &Path) -> io::Result<Option<Dir>> {
-    match path.iter().try_fold(top.reopen()?, |dir, name| dir.open_dir(name)) {
+    match top.open_dir_beneath(path) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)) => Ok(None),
         opened => opened.map(Some),
     }
@@ -57,7 +57,9 @@ pub fn worktree_folders(top: &Dir) -> Vec<PathBuf> {
 /// The paths in the git folder `top` of its submodules' git folders, without those nested in them.
 pub fn submodule_folders(top: &Dir) -> Vec<PathBuf> {
     let mut ahead: Vec<_> = worktree_folders(top).iter().map(|folder| folder.join("modules")).collect();
-    ahead.extend(matches!(top.stat("modules"), Ok(Some(_))).then(|| "modules".into()));
+    if let Ok(Some(_)) = top.stat("modules") {
+        ahead.push("modules".into());
+    }
     let mut found = Vec::new();
     while let Some(folder) = ahead.pop() {
         let entries = open_folder(top, &folder).ok().flatten().and_then(|dir| dir.entries().ok()).unwrap_or_default();

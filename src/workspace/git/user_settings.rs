@@ -47,7 +47,7 @@ impl UserGitSettings {
     ) -> Self {
         let mut variable = |name: &str| variable(name).filter(|value| !value.is_empty());
         let text = instead.map(|text| text.as_os_str().as_bytes()).filter(|text| text.starts_with(b"["));
-        let instead = instead.filter(|_| text.is_none()).and_then(|file| std::path::absolute(file).ok());
+        let instead = if text.is_some() { None } else { instead.and_then(|file| std::path::absolute(file).ok()) };
         let home = variable("HOME").map(PathBuf::from);
         let xdg = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(home.as_ref()?.join(".config")));
         let mut files: Vec<PathBuf> = match &instead {

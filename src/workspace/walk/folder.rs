@@ -40,9 +40,12 @@ impl OpenFolder {
         }
         let mut folder = Self::new(workspace, self.dir.open_dir(name)?, path, self.rules.as_ref())?;
         // Whoever names an ignored folder wants what is in it.
-        let is_all_ignored =
-            |rules: &mut IgnoreRules| folder_rule(name).is_unsearched || rules.ignores_all_in(&folder.path);
-        folder.rules.take_if(|rules| is_spelt_out && is_all_ignored(rules));
+        if is_spelt_out
+            && let Some(rules) = &folder.rules
+            && (folder_rule(name).is_unsearched || rules.ignores_all_in(&folder.path))
+        {
+            folder.rules = None;
+        }
         Ok(folder)
     }
 

@@ -71,7 +71,7 @@ impl IgnoreRules {
 
     /// The rules inside `dir`, a subfolder at `path` that holds `listing`.
     pub fn inside(&self, workspace: &Workspace, dir: &Dir, path: &Path, listing: &FolderListing) -> Self {
-        let layout = listing.has_dot_git.then(|| RepositoryLayout::at(&workspace.root_path().join(path))).flatten();
+        let layout = if listing.has_dot_git { RepositoryLayout::at(&workspace.root_path().join(path)) } else { None };
         let mut rules = match layout {
             Some(layout) => Self::of_repository(workspace, layout),
             None => Self { is_in_ignored_folder: path.parent().is_some() && self.matches(path, true), ..self.clone() },
@@ -90,8 +90,12 @@ impl IgnoreRules {
                 || workspace.git_dir.as_ref().is_some_and(|it| folder.starts_with(host::real_path(it)))
         };
         let is_trusted = layout.points_back || (is_ours(&layout.git_dir) && is_ours(&layout.common_dir));
-        let config =
-            is_trusted.then(|| read_repository_config(&layout.common_dir, "config")).flatten().unwrap_or_default();
+        let (mut config, mut exclude) = (gix_config::File::default(), None);
+        if is_trusted {
+            config = read_repository_config(&layout.common_dir, "config").unwrap_or_default();
+            let info = Dir::open_ambient(&layout.common_dir).and_then(|dir| dir.open_dir("info"));
+            exclude = info.ok().and_then(|info| read_small_file_in(&info, "exclude"));
+        }
         let is_set = |key| config.boolean(key).ok().flatten() == Some(true);
 
         // Commands can write this setting, so it may name no file outside the work tree.
@@ -101,9 +105,6 @@ impl IgnoreRules {
         let global_file = own_file.or_else(|| workspace.user_git_settings_for(Some(&layout)).ignore_file);
         let read = |file: PathBuf| read_small_file(file.parent()?, file.file_name()?);
         let global = global_file.map(|file| host::real_path(&file)).and_then(read);
-        let info =
-            Dir::open_ambient(&layout.common_dir).and_then(|dir| dir.open_dir("info")).ok().filter(|_| is_trusted);
-        let exclude = info.and_then(|info| read_small_file_in(&info, "exclude"));
 
         let repository = EnclosingRepository {
             is_trusted,

@@ -175,7 +175,9 @@ impl ParallelWalk<'_> {
             done += range.len() + 1;
             path.clear();
             path.extend_from_slice(folder.path.as_os_str().as_bytes());
-            path.extend((!path.is_empty()).then_some(b'/'));
+            if !path.is_empty() {
+                path.push(b'/');
+            }
             let prefix_bytes = path.len();
             for index in range {
                 path.truncate(prefix_bytes);
@@ -197,32 +199,37 @@ impl ParallelWalk<'_> {
 
     fn examine(&self, folder: &Arc<OpenFolder>, index: usize, path: &Path, visit: &mut Visitor<'_>) {
         let (name, kind) = folder.listing.entry(index);
-        let enters = || {
-            self.scope.enters(path) && (self.scope.spells_out(name) || !self.note_if(folder.skips_folder(name, path)))
-        };
         if kind == FileKind::Dir {
-            if enters() {
+            if self.should_enter(folder, name, path) {
                 self.queue.push(WalkTask::Enter(Arc::clone(folder), index));
             }
             return;
         }
-        if kind == FileKind::Link && folder.dir.leads_to_dir(name) && enters() {
+        if kind == FileKind::Link && folder.dir.leads_to_dir(name) && self.should_enter(folder, name, path) {
             let links = &mut self.gaps.lock().linked_folders;
-            links.extend((links.len() < MAX_NOTED_LINKS).then(|| path.to_owned()));
+            if links.len() < MAX_NOTED_LINKS {
+                links.push(path.to_owned());
+            }
         }
-        if self.scope.wants(path)
-            && !self.note_if(folder.skips_file(name, path))
-            && let Err(error) = visit(WalkEntry { dir: &folder.dir, name, path, kind })
-        {
+        if !self.scope.wants(path) {
+            return;
+        }
+        if folder.skips_file(name, path) {
+            self.has_ignored.store(true, Relaxed);
+        } else if let Err(error) = visit(WalkEntry { dir: &folder.dir, name, path, kind }) {
             self.gaps.lock().add_unreadable(path, error);
         }
     }
 
-    /// Passes `is_ignored` on, and remembers if it was ever true.
-    fn note_if(&self, is_ignored: bool) -> bool {
+    /// Whether the walk goes into the subfolder `name`. One that is wanted but ignored is a gap.
+    fn should_enter(&self, parent: &OpenFolder, name: &OsStr, path: &Path) -> bool {
+        if !self.scope.enters(path) {
+            return false;
+        }
+        let is_ignored = !self.scope.spells_out(name) && parent.skips_folder(name, path);
         if is_ignored {
             self.has_ignored.store(true, Relaxed);
         }
-        is_ignored
+        !is_ignored
     }
 }

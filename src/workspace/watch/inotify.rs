@@ -101,7 +101,11 @@ mod linux {
             let mut reader = inotify::Reader::new(&self.0, &mut buffer);
             while events_left > 0 || !reader.is_buffer_empty() {
                 match reader.next() {
-                    Ok(event) => translate(&event).into_iter().for_each(&mut visit),
+                    Ok(event) => {
+                        if let Some(event) = translate(&event) {
+                            visit(event);
+                        }
+                    }
                     Err(Errno::AGAIN) => break,
                     Err(error) => return Err(error.into()),
                 }

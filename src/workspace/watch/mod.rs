@@ -85,7 +85,10 @@ impl Watcher {
     /// Why nothing is watched, if that is known without waiting.
     pub fn scan_reason(&self) -> Option<ScanReason> {
         let state = self.0.try_lock()?;
-        state.stopped.as_ref().filter(|_| state.tree.is_none()).map(|(reason, _)| reason.clone())
+        match &state.stopped {
+            Some((reason, _)) if state.tree.is_none() => Some(reason.clone()),
+            _ => None,
+        }
     }
 
     /// Whether a change among the entries of the folder at `path` reaches the feeds.

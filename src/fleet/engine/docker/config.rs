@@ -39,7 +39,10 @@ impl DockerEndpoint {
         let entries = Dir::open_ambient(&contexts.join("meta")).and_then(|dir| dir.entries()).ok()?;
         entries.into_iter().find_map(|(hash, _)| {
             let context = read_json(&contexts.join("meta").join(&hash).join("meta.json"));
-            let host = context["Endpoints"]["docker"]["Host"].as_str().filter(|_| context["Name"] == name)?.to_owned();
+            if context["Name"] != name {
+                return None;
+            }
+            let host = context["Endpoints"]["docker"]["Host"].as_str()?.to_owned();
             Some(Self {
                 host,
                 certificates: Some(contexts.join("tls").join(hash).join("docker")).filter(|tls| tls.is_dir()),

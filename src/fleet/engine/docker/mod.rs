@@ -87,7 +87,9 @@ impl Docker {
 
     async fn volumes(&self, only_unused: bool) -> Result<Vec<Volume>> {
         let mut filters = self.only_ours();
-        filters.extend(only_unused.then(|| ("dangling".to_owned(), vec!["true".to_owned()])));
+        if only_unused {
+            filters.insert("dangling".to_owned(), vec!["true".to_owned()]);
+        }
         let listed = self.client().await?.list_volumes(Some(ListVolumesOptions { filters: Some(filters) })).await?;
         Ok(listed.volumes.unwrap_or_default())
     }
@@ -241,7 +243,7 @@ impl Engine for Docker {
 
     async fn tidy(&self, leaving: bool) -> Result<usize> {
         let program = self.program.lock().await;
-        let spared = program.as_ref().filter(|_| !leaving).map(|program| &program.volume);
+        let spared = if leaving { None } else { program.as_ref().map(|program| &program.volume) };
         let mut removed = 0;
         for volume in self.volumes(true).await? {
             if !ResourceKind::Files.marks(&volume.labels) && Some(&volume.name) != spared {

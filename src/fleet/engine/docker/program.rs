@@ -54,12 +54,12 @@ impl Docker {
         let own = || async {
             // Unlike the executable's path, this still works after an upgrade has replaced the file.
             let read = tokio::task::spawn_blocking(|| host::read("/proc/self/exe"));
-            let own = read.await.ok().and_then(std::io::Result::ok).filter(|_| is_ours).ok_or_else(|| {
-                EngineError::Refused(format!(
+            match read.await {
+                Ok(Ok(own)) if is_ours => archive([(PROGRAM_NAME, Some(own.as_slice()))], 0),
+                _ => Err(EngineError::Refused(format!(
                     "it has no image {PROGRAM_NAME}, and the fleet's own binary is for another system"
-                ))
-            })?;
-            archive([(PROGRAM_NAME, Some(own.as_slice()))], 0)
+                ))),
+            }
         };
         if is_ours && cfg!(all(target_os = "linux", target_feature = "crt-static")) {
             return Ok((own().await?, true));

@@ -76,7 +76,7 @@ impl<'a> FileSearcher<'a> {
             // A line's buffer is copied as it grows. A whole file is decoded, and its line ends changed.
             let needed = Stat::of(file)?.size.min(max_bytes as u64) * if pattern.is_multiline { 4 } else { 2 };
             let reserve = || budget.call.reserve_memory(needed, "it").map_err(|_| io::ErrorKind::OutOfMemory);
-            let _memory = (!has_reserved_memory).then(reserve).transpose()?;
+            let _memory = if *has_reserved_memory { None } else { Some(reserve()?) };
             file.rewind()?;
             let usual = std::mem::replace(&mut self.searcher, self.builder.heap_limit(Some(max_bytes)).build());
             let retried = self.search_within(file, sink, max_bytes);

@@ -214,7 +214,9 @@ fn page_of_lines(
             let searched =
                 call.workspace().root().open_file_beneath(path).and_then(|file| searcher.search(&file, &mut writer));
             // An error after the last match was also met, and noted, while counting.
-            if let Some(error) = searched.err().filter(|_| page.matches < wanted) {
+            if let Err(error) = searched
+                && page.matches < wanted
+            {
                 gaps.add_unreadable(path, error);
             }
         }

@@ -75,8 +75,12 @@ impl<'a> PageWriter<'a> {
         } else if self.matches_seen > skip + take {
             return false;
         }
-        let needs_focus = line.len() > MAX_SHOWN_LINE_BYTES;
-        let focus = needs_focus.then(|| self.matcher.find(line).ok()?).flatten().map_or(0, |found| found.start());
+        let mut focus = 0;
+        if line.len() > MAX_SHOWN_LINE_BYTES
+            && let Ok(Some(found)) = self.matcher.find(line)
+        {
+            focus = found.start();
+        }
         let mut lines = std::mem::take(&mut self.leading);
         lines.retain(|(leading, _)| number - leading <= context as u64);
         lines.push_back((number, self.format(number, ':', line, focus)));
@@ -107,14 +111,17 @@ impl<'a> PageWriter<'a> {
     /// Adds all of `lines`, which follow each other, or none.
     fn append(&mut self, lines: VecDeque<(u64, String)>) -> bool {
         self.page.is_full = !self.fits(&lines);
-        for (number, line) in lines.into_iter().filter(|_| !self.page.is_full) {
+        if self.page.is_full {
+            return false;
+        }
+        for (number, line) in lines {
             let follows_gap = self.last_line.replace(number) != Some(number - 1);
             if follows_gap && self.selection.context > 0 && !self.page.text.is_empty() {
                 self.page.text.push_str("--\n");
             }
             self.page.text.push_str(&line);
         }
-        !self.page.is_full
+        true
     }
 
     fn format(&self, number: u64, mark: char, line: &[u8], focus: usize) -> String {
