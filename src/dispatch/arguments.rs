@@ -9,13 +9,10 @@ use super::{JsonObject, schema::JSON_TEXT};
 use crate::error::Failure;
 use crate::text::escape::truncate_bytes;
 
-/// Names that stand for one another. A tool declares one of each row.
-const SYNONYMS: [&[&str]; 4] = [
-    &["path", "filepath", "file_path"],
-    &["timeout", "timeout_sec"],
-    &["old", "oldText", "old_text", "old_string", "old_str"],
-    &["new", "newText", "new_text", "new_string", "new_str"],
-];
+/// Names that stand for one another: ours, and those that models know from other file tools. A tool declares one of
+/// each row.
+const SYNONYMS: [&[&str]; 3] =
+    [&["path", "filepath", "file_path"], &["old", "oldText", "old_string"], &["new", "newText", "new_string"]];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ArgumentError {
@@ -70,7 +67,7 @@ fn repair_object(schema: &JsonObject, given: JsonObject, prefix: &str) -> Result
                 (declared.clone(), Some(expected))
             }
         };
-        if value.is_null() {
+        if value.is_null() || expected.is_some_and(|expected| is_left_blank(expected, &value)) {
             continue;
         }
         let full_name = format!("{prefix}{name}");
@@ -88,6 +85,12 @@ fn repair_object(schema: &JsonObject, given: JsonObject, prefix: &str) -> Result
         Some(name) => Err(ArgumentError::Missing(format!("{prefix}{name}"))),
         None => Ok(repaired),
     }
+}
+
+/// Some clients send an empty string for every argument that is not wanted. Only free text can mean that.
+fn is_left_blank(schema: &Value, value: &Value) -> bool {
+    let is_free_text = schema.get("enum").is_none() && schema.get("type").is_none_or(|kind| kind == "string");
+    !is_free_text && schema["type"] != "array" && value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
 fn coerce(schema: &JsonObject, value: Value, name: &str) -> Result<Value, ArgumentError> {
@@ -184,11 +187,12 @@ mod tests {
     fn what_has_one_meaning_is_repaired() {
         for (given, wanted) in [
             (json!({"limit": "5", "dry_run": "True"}), json!({"limit": 5, "dry_run": true})),
-            (json!({"limit": -5.0, "timeout_sec": "1.5"}), json!({"limit": -5, "timeout": 1.5})),
+            (json!({"limit": -5.0, "timeout": "1.5"}), json!({"limit": -5, "timeout": 1.5})),
             (json!({"path": "a", "file_path": "a", "limit": null}), json!({"filepath": "a"})),
+            (json!({"format": "", "limit": " ", "dry_run": "", "env": "", "filepath": ""}), json!({"filepath": ""})),
             (json!({"globs": "[id].ts"}), json!({"globs": ["[id].ts"]})),
             (json!({"globs": "[\"a\", \"b\"]"}), json!({"globs": ["a", "b"]})),
-            (json!({"edits": {"old_str": "a", "newText": ""}}), json!({"edits": [{"old": "a", "new": ""}]})),
+            (json!({"edits": {"old_string": "a", "newText": ""}}), json!({"edits": [{"old": "a", "new": ""}]})),
             (json!({"env": "{\"PORT\": 80}"}), json!({"env": {"PORT": "80"}})),
             (json!({"data": [1, {"a": 2}], "format": "JSON"}), json!({"data": "[1,{\"a\":2}]", "format": "json"})),
         ] {

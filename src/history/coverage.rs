@@ -5,14 +5,12 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
 use super::model::{index::Index, policy::HistoryPolicy};
 use crate::{
     fs::{Dir, FileKind},
     tree::{RelPath, UntrackedReason},
     workspace::{
-        IN_WORKSPACE_STATE, MAX_PATH_BYTES, Workspace,
+        Exclusions, IN_WORKSPACE_STATE, MAX_PATH_BYTES, Workspace,
         policy::{REBUILDABLE_MARKERS, VENV_MARKER, folder_rule, is_site_packages},
     },
 };
@@ -23,14 +21,14 @@ const VENV_FOLDERS: [&str; 10] = ["bin", "etc", "include", "Include", "lib", "Li
 #[derive(Debug)]
 pub struct Coverage {
     pub policy: HistoryPolicy,
-    globs: Option<Gitignore>,
+    globs: Exclusions,
     state_folder: Option<RelPath>,
 }
 
 impl Coverage {
-    pub fn new(policy: HistoryPolicy, workspace: &Workspace) -> Result<Self, ignore::Error> {
+    pub fn new(policy: HistoryPolicy, workspace: &Workspace) -> Result<Self, globset::Error> {
         let state_folder = workspace.state().inside_workspace().map(RelPath::from);
-        Ok(Self { globs: compile(&policy.exclude)?, policy, state_folder })
+        Ok(Self { globs: Exclusions::new(&policy.exclude)?, policy, state_folder })
     }
 
     /// Why the entry `name` of `folder` is left alone, as far as its name and kind tell.
@@ -40,9 +38,7 @@ impl Coverage {
         // A `.git` file or link only points to a repository, and is copied like any other.
         if name.eq_ignore_ascii_case(b".git") && (is_dir || name != b".git") {
             Some(UntrackedReason::Git)
-        } else if is_state
-            || self.globs.as_ref().is_some_and(|globs| globs.matched(folder.join(name).as_path(), is_dir).is_ignore())
-        {
+        } else if is_state || (!self.globs.is_empty() && self.globs.excludes(folder.join(name).as_path(), is_dir)) {
             Some(UntrackedReason::Excluded)
         } else if is_dir && is_rebuildable(folder, name) {
             Some(UntrackedReason::Rebuildable)
@@ -108,16 +104,4 @@ pub fn probe_marks(path: &RelPath, dir: &Dir, index: &Index) -> Option<Untracked
     let holds = |name: &str| dir.stat(name).is_ok_and(|found| found.is_some());
     let may_be_marked = path.bytes() == IN_WORKSPACE_STATE.as_bytes() || REBUILDABLE_MARKERS.into_iter().any(holds);
     may_be_marked.then(|| marked(path, &dir.entries().ok()?, index)).flatten()
-}
-
-/// The globs mean what they would in a `.gitignore` at the root.
-pub fn compile(globs: &[String]) -> Result<Option<Gitignore>, ignore::Error> {
-    if globs.is_empty() {
-        return Ok(None);
-    }
-    let mut builder = GitignoreBuilder::new(".");
-    for glob in globs {
-        builder.add_line(None, glob.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(glob))?;
-    }
-    builder.build().map(Some)
 }

@@ -34,7 +34,7 @@ pub enum HistoryError {
     #[error("history cannot read {0} to make a copy, so nothing was changed")]
     Unreadable(PathSample),
     #[error("MCP_HISTORY_EXCLUDE holds a bad glob: {0}")]
-    BadGlob(#[from] ignore::Error),
+    BadGlob(#[from] globset::Error),
     #[error("there is no change {0:?}; it may have been evicted to make room")]
     NoSuchChange(String),
     #[error("the id {0} is a snapshot, not a change")]

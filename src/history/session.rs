@@ -14,7 +14,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{
-    coverage::{self, Coverage},
+    coverage::Coverage,
     error::{HistoryError, Result},
     model::{clock::Clock, policy::HistoryPolicy},
     notice::Notice,
@@ -88,7 +88,7 @@ pub(super) struct Session<'a> {
 impl History {
     /// Touches nothing on disk.
     pub fn new(workspace: Arc<Workspace>, settings: Arc<Settings>, role: HistoryUser) -> Result<Self, BadSetting> {
-        coverage::compile(&settings.history_exclude)
+        crate::workspace::Exclusions::new(&settings.history_exclude)
             .map_err(|error| BadSetting::new("MCP_HISTORY_EXCLUDE", error.to_string()))?;
         Ok(Self {
             watch: FileWatch::new(workspace.watcher().subscribe(), workspace.watcher().subscribe()),

@@ -209,24 +209,24 @@ impl History {
         })
     }
 
-    /// Whether calls changed `path` between `since` and the write that has just replaced it, and nobody else did.
-    /// False if history cannot tell.
-    pub fn replaced_only_calls_work(&self, path: &Path, since: SystemTime) -> bool {
+    /// The versions of `path` from the last recorded one back, for as long as calls alone have changed it since
+    /// `since`. The version that the earliest of those calls found comes last. Empty if history cannot tell.
+    pub fn versions_left_by_calls(&self, path: &Path, since: SystemTime) -> Vec<crate::tree::Entry> {
         let (path, since) = (RelPath::from(path), Timestamp::try_from(since).unwrap_or_default().as_second());
         let found = self.wait_for_session(&mut Vec::new(), |session| {
             let recent = session.store.changes.iter().rev().take_while(|change| change.time.seconds() >= since);
-            let mut changes = 0;
+            let mut versions = Vec::new();
             for change in recent.cloned().collect::<Vec<_>>() {
-                if session.store.diffs(&change)?.binary_search_by(|diff| diff.path.cmp(&path)).is_ok() {
-                    if attribution(&change) != Attribution::Call {
-                        return Ok(false);
-                    }
-                    changes += 1;
+                let diffs = session.store.diffs(&change)?;
+                let Ok(at) = diffs.binary_search_by(|diff| diff.path.cmp(&path)) else { continue };
+                if attribution(&change) != Attribution::Call {
+                    break;
                 }
+                versions.extend(diffs[at].after.iter().chain(&diffs[at].before).cloned());
             }
-            Ok(changes > 1)
+            Ok(versions)
         });
-        found.unwrap_or(false)
+        found.unwrap_or_default()
     }
 }
 

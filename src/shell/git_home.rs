@@ -43,19 +43,8 @@ pub fn copy_git_settings(home: &PrivateHome, mut settings: UserGitSettings, writ
     if global.starts_with(heading.as_bytes()) {
         return Ok(());
     }
-    let own = match global.split_once_str(COPY_ENDS) {
-        Some((_, own)) => own.to_vec(),
-        None => without_old_identity(global),
-    };
-    write_if_different(home, GLOBAL_CONFIG, &[heading.as_bytes(), &copy, COPY_ENDS.as_bytes(), &own].concat())
-}
-
-/// Version 0.1 copied the identity into the global file once, where it would now hide the current one.
-fn without_old_identity(config: Vec<u8>) -> Vec<u8> {
-    let parsed = config.starts_with(b"[safe]").then(|| str::from_utf8(&config).ok()?.parse::<gix_config::File>().ok());
-    let Some(mut parsed) = parsed.flatten() else { return config };
-    parsed.remove_section("user", None);
-    parsed.to_bstring().into()
+    let own = global.split_once_str(COPY_ENDS).map_or(&global[..], |(_, own)| own);
+    write_if_different(home, GLOBAL_CONFIG, &[heading.as_bytes(), &copy, COPY_ENDS.as_bytes(), own].concat())
 }
 
 fn write_if_different(home: &PrivateHome, name: &str, content: &[u8]) -> io::Result<()> {

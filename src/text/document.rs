@@ -48,11 +48,6 @@ impl<'a> Document<'a> {
         Self { bytes, stored, plain, ends_in_cr }
     }
 
-    /// The same bytes in another charset.
-    pub fn read_as(&self, charset: Charset) -> Self {
-        Self::with_charset(self.bytes, charset)
-    }
-
     /// No BOM, and LF line ends.
     pub fn text(&self) -> &str {
         self.plain.as_deref().unwrap_or(&self.stored.text)
@@ -101,17 +96,6 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// Other content in this file's encoding and with its BOM. An `ending` of `None` keeps the line ends of `content`.
-    pub fn restyle(&self, content: &str, ending: Option<&str>) -> Result<Vec<u8>, EncodeError> {
-        let charset = self.charset();
-        let content =
-            if charset.bom.is_empty() { content } else { content.strip_prefix('\u{feff}').unwrap_or(content) };
-        let content = ending.map_or(Cow::Borrowed(content), |ending| lines::with_ending(content, ending));
-        let mut bytes = charset.bom.to_vec();
-        self.encode(&content, &mut bytes)?;
-        Ok(bytes)
-    }
-
     /// The file's bytes after `splices`, which are in order and do not overlap.
     pub fn splice(&self, splices: &[Splice<'_>]) -> Result<Vec<u8>, EncodeError> {
         let (charset, stored) = (self.charset(), &*self.stored.text);
@@ -138,7 +122,7 @@ impl<'a> Document<'a> {
                 expected.extend([Cow::Borrowed(&stored[stored_from..range.start]), text.clone()]);
             }
             out.extend_from_slice(&body[bytes_from..bytes.start]);
-            self.encode(&text, &mut out)?;
+            charset.encode(&text, &mut out).map_err(|character| EncodeError::CannotHold { character, charset })?;
             stored_from = range.end;
             bytes_from = bytes.end;
         }
@@ -150,11 +134,15 @@ impl<'a> Document<'a> {
         }
         Ok(out)
     }
+}
 
-    fn encode(&self, text: &str, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        let charset = self.charset();
-        charset.encode(text, out).map_err(|character| EncodeError::CannotHold { character, charset })
-    }
+/// A whole file that holds `content`. An `ending` of `None` keeps the line ends of `content`.
+pub fn file_bytes(content: &str, charset: Charset, ending: Option<&str>) -> Result<Vec<u8>, EncodeError> {
+    let content = if charset.bom.is_empty() { content } else { content.strip_prefix('\u{feff}').unwrap_or(content) };
+    let content = ending.map_or(Cow::Borrowed(content), |ending| lines::with_ending(content, ending));
+    let mut bytes = charset.bom.to_vec();
+    charset.encode(&content, &mut bytes).map_err(|character| EncodeError::CannotHold { character, charset })?;
+    Ok(bytes)
 }
 
 /// Whether `bytes` are the text of all `pieces`. It compares as it decodes, since the file may be large.
@@ -266,10 +254,13 @@ impl<'a> ByteOffsets<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::encoding::for_writing;
+    use crate::text::encoding::detect;
 
     fn replace(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>, EncodeError> {
-        let document = Document::with_charset(bytes, for_writing(bytes).unwrap());
+        replace_in(&Document::with_charset(bytes, detect(bytes, true).unwrap()), old, new)
+    }
+
+    fn replace_in(document: &Document<'_>, old: &str, new: &str) -> Result<Vec<u8>, EncodeError> {
         let start = document.text().find(old).unwrap();
         document.splice(&[Splice { range: start..start + old.len(), text: new.into() }])
     }
@@ -293,15 +284,15 @@ mod tests {
     #[test]
     fn a_character_with_two_spellings_keeps_its_own() {
         // Shift JIS has U+2252 at both 81E0 and 8790.
-        let before = b"# coding: shift_jis\n\x87\x90 \x95\x5c = 1\n";
-        assert_eq!(replace(before, "1", "二").unwrap(), b"# coding: shift_jis\n\x87\x90 \x95\x5c = \x93\xf1\n");
+        let before = Document::with_charset(b"\x87\x90 \x95\x5c = 1\n", Charset::unmarked(encoding_rs::SHIFT_JIS));
+        assert_eq!(replace_in(&before, "1", "二").unwrap(), b"\x87\x90 \x95\x5c = \x93\xf1\n");
     }
 
     #[test]
     fn other_content_takes_only_uniform_conventions() {
         let restyle = |bytes: &[u8], content| {
-            let document = Document::with_charset(bytes, for_writing(bytes).unwrap());
-            document.restyle(content, document.uniform_ending()).unwrap()
+            let document = Document::with_charset(bytes, detect(bytes, true).unwrap());
+            file_bytes(content, document.charset(), document.uniform_ending()).unwrap()
         };
         assert_eq!(restyle(b"\xef\xbb\xbfa\r\n", "\u{feff}b\nc\r\n"), b"\xef\xbb\xbfb\r\nc\r\n");
         assert_eq!(restyle(b"caf\xe9\n", "thé\r\n"), b"th\xe9\n");
@@ -313,8 +304,8 @@ mod tests {
     fn the_text_alone_is_that_of_the_document() {
         for bytes in [&b"a\r\n\xe9\rb\r\r\n\r"[..], b"a\rb\r", b"a\n"] {
             assert_eq!(
-                Document::text_of(bytes, Charset::WESTERN),
-                Document::with_charset(bytes, Charset::WESTERN).text()
+                Document::text_of(bytes, Charset::unmarked(encoding_rs::WINDOWS_1252)),
+                Document::with_charset(bytes, Charset::unmarked(encoding_rs::WINDOWS_1252)).text()
             );
         }
     }

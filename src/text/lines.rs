@@ -25,6 +25,10 @@ impl<R> LfStream<R> {
     pub fn new(input: R, sample: &[u8]) -> Self {
         Self { input, is_cr: ends_in_cr(sample) }
     }
+
+    pub fn get_ref(&self) -> &R {
+        &self.input
+    }
 }
 
 impl<R: Read> Read for LfStream<R> {

@@ -104,7 +104,7 @@ impl<'a> CellSources<'a> {
             text: stored_like(&self.file.text()[range.clone()], new).into(),
         });
         let bytes = self.file.splice(&splices.collect::<Vec<_>>())?;
-        Ok(AppliedEdit { bytes, charset: self.file.charset(), doubtful_line: None, ..applied })
+        Ok(AppliedEdit { bytes, doubtful_line: None, ..applied })
     }
 }
 
@@ -138,7 +138,8 @@ mod tests {
 
     fn edit(old: &str, new: &str) -> Result<String, EditError> {
         let file = Document::with_charset(FILE.as_bytes(), Charset::UTF_8);
-        let applied = CellSources::of(&file).unwrap().apply(Edit { old, new, replace_all: false }, 99)?;
+        let applied =
+            CellSources::of(&file).unwrap().apply(Edit { old, new, replace_all: false, is_forced: false }, 99)?;
         Ok(String::from_utf8(applied.bytes).unwrap())
     }
 

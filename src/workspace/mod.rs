@@ -1,5 +1,6 @@
 //! The project folder: resolving a client's path, the path rules, walking, writing, and the state folder.
 
+mod exclusions;
 pub mod git;
 mod listing;
 mod near_miss;
@@ -20,6 +21,7 @@ use std::{
     sync::Arc,
 };
 
+pub use exclusions::Exclusions;
 pub use path_error::{MAX_PATH_BYTES, PathError};
 pub use resolve::{CONTAINER_ROOT, LastLink, ResolvedPath};
 pub use root::RootGone;

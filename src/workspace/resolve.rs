@@ -192,8 +192,7 @@ impl Resolver<'_> {
 
     /// Whether the path so far lies in a git folder, by any name: `.git` may be a link or a file that leads to it.
     fn is_in_git(&self) -> bool {
-        let is_git_dir =
-            |dir: &Arc<Dir>| ["HEAD", "objects", "refs"].iter().all(|name| matches!(dir.stat(name), Ok(Some(_))));
+        let is_git_dir = |dir: &Arc<Dir>| super::git::is_git_dir(|name| matches!(dir.stat(name), Ok(Some(_))));
         self.has_followed_git_link
             || self.resolved.iter().any(|(name, dir)| is_dot_git(name) || dir.as_ref().is_some_and(is_git_dir))
     }

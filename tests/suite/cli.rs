@@ -101,14 +101,18 @@ fn completions_know_the_flags() {
 }
 
 #[test]
-fn a_subcommands_help_leaves_out_the_settings_that_it_still_accepts() {
+fn a_subcommand_takes_only_the_settings_that_it_uses() {
     let scene = Scene::new();
     let help = |subcommand| run(&mut scene.command(&[]), &[subcommand, "--help"]).1;
     let undo = help("undo");
     assert!(undo.contains("--dry-run") && undo.contains("--state-dir") && undo.lines().count() < 60, "{undo}");
     assert!(help("config").contains("--allow-hosts") && !help("config").contains("--oauth"));
     assert!(help("fleet").contains("--oauth"));
-    assert_eq!(run(&mut scene.command(&[]), &["history", "--oauth-client-id", "x", "--read-only"]).0, 0);
+    assert_eq!(run(&mut scene.command(&[("MCP_OAUTH_CLIENT_ID", "x")]), &["--read-only", "history"]).0, 0);
+    for words in [&["history", "--oauth-client-id", "x"][..], &["--port", "1", "doctor"], &["--max-sandboxes", "1"]] {
+        let output = scene.command(&[]).args(words).output().unwrap();
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("does not use"));
+    }
 }
 
 #[test]

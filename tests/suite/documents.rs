@@ -270,7 +270,7 @@ fn a_search_that_finds_nothing_names_the_documents_that_it_cannot_read() {
     let mut search = || client.call("search_content", json!({"pattern": "due"})).ok();
     search().omits("read_file");
     scene.put("a.docx", package(&[("word/document.xml", "")]));
-    search().says("read_file shows it");
+    search().says("not searched: 'a.docx'; read_file shows");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod fleet;
 mod guard;
 mod hardening;
 mod history;
+mod layers;
 mod limits;
 mod mcp;
 mod review;

@@ -17,7 +17,7 @@ use rows::{MAX_COLUMNS, Row, RowReader};
 use serde::Serialize;
 use table::TableChecker;
 
-use super::{report::ValidationReport, stream::TextStream};
+use super::{report::ValidationReport, stream::SampledText};
 use crate::error::{Failure, os_message};
 
 /// What a table must be like.
@@ -48,7 +48,7 @@ pub struct RowProblem {
 pub enum TableError {
     #[error("This is no table: it is empty.")]
     Empty,
-    #[error("This is no table: it holds binary data.")]
+    #[error("This is no table: it holds binary data, such as NUL bytes.")]
     Binary,
     #[error("This is no table: it looks like {0}.")]
     OtherFormat(&'static str),
@@ -62,7 +62,9 @@ impl From<TableError> for Failure {
     fn from(error: TableError) -> Self {
         let hint = match error {
             TableError::Empty => "A table needs at least a header row. Check what wrote it.",
-            TableError::Binary => "Save a workbook as CSV, and unpack an archive, first.",
+            TableError::Binary => {
+                "Save it as CSV in UTF-8. UTF-16 needs a byte-order mark, and an archive must be unpacked."
+            }
             TableError::OtherFormat("JSON") => "Use validate_json_data.",
             TableError::OtherFormat(_) => "Convert it to CSV first.",
             TableError::TooWide(_) => "Check that its rows end in line breaks, or split it.",
@@ -74,16 +76,15 @@ impl From<TableError> for Failure {
 
 /// Faults in the data are in the report. An error means that `input` is no table, or cannot be read.
 pub fn check(input: impl Read, rules: &TableRules) -> Result<ValidationReport<RowProblem>, TableError> {
-    let stream = TextStream::open(input)?.ok_or(TableError::Binary)?;
+    let mut stream = SampledText::open(input)?.ok_or(TableError::Binary)?;
     if let Some(format) = other_format(&stream.sample) {
         return Err(TableError::OtherFormat(format));
     }
     let layout = TableLayout::detect(&stream.sample, &rules.names().map(layout::fold_header).collect());
     let mut report = ValidationReport::new();
-    report.notes.extend(stream.encoding_note());
 
     let separator = if rules.strict { b',' } else { layout.separator };
-    let (mut rows, mut row) = (RowReader::new(stream.reader, separator, rules.strict), Row::default());
+    let (mut rows, mut row) = (RowReader::new(&mut stream.reader, separator, rules.strict), Row::default());
     let mut title_rows = 0;
     loop {
         if !rows.read(&mut row)? {
@@ -113,7 +114,9 @@ pub fn check(input: impl Read, rules: &TableRules) -> Result<ValidationReport<Ro
     while rows.read(&mut row)? {
         table.add(&row);
     }
-    Ok(table.finish(&row))
+    let mut report = table.finish(&row);
+    report.notes.splice(..0, stream.encoding_note());
+    Ok(report)
 }
 
 fn other_format(sample: &str) -> Option<&'static str> {

@@ -8,8 +8,6 @@ use std::{
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use memchr::memchr_iter;
 
-use crate::text::encoding::Charset;
-
 /// Cells beyond this many are counted and not kept.
 pub const MAX_COLUMNS: usize = 65_536;
 /// Only the start of a longer cell is kept: it is text, and no check needs the rest.
@@ -45,8 +43,7 @@ impl Row {
     pub fn cell(&self, index: usize) -> Option<Cow<'_, str>> {
         let end = *self.ends.get(index)?;
         let bytes = &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..end];
-        // A file that starts as plain ASCII can turn out to be in a legacy encoding far down.
-        Some(str::from_utf8(bytes).map_or_else(|_| Charset::WESTERN.decode(bytes).text, Cow::Borrowed))
+        Some(String::from_utf8_lossy(bytes))
     }
 
     pub fn cells(&self) -> impl Iterator<Item = Cow<'_, str>> {

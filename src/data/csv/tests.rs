@@ -25,7 +25,6 @@ fn files_as_people_save_them_get_the_verdict_of_the_clean_one() {
         (b"id,price\r1,2.5\r2,3\r", ""),
         (b"id,price,\n1,2.5,\n2,3\n", ""),
         (b"id, name, price\n1, \"a, b\", 2.5\n2, \"c\nd\", 3\n", ""),
-        (b"id,name,price\n1,a\0,2.5\n2,b,3\n", ""),
         (&utf16, "UTF-16LE"),
         (b"id;name;price\n1;Caf\xe9;1\xa0234,5\n2;x;3\n", "thousands"),
         (b"\xef\xbb\xbfID; Price \r\n1;2,5\r\n\r\n2;3\r\n;\r\n", "blank rows skipped: 2"),
@@ -48,6 +47,14 @@ fn files_as_people_save_them_get_the_verdict_of_the_clean_one() {
             assert!(rules.types.is_empty() || report.notes.concat().contains(note), "{note}: {report:?}");
         }
     }
+}
+
+#[test]
+fn a_nul_is_named_and_a_late_legacy_character_is_decoded() {
+    assert!(check(&b"id,name,price\n1,a\0,2.5\n"[..], &prices()).unwrap_err().to_string().contains("NUL"));
+    let late = [&b"id,price\n"[..], &b"1,2\n".repeat(50_000), b"M\xfcller,3\n"].concat();
+    let report = check(&late[..], &prices()).unwrap();
+    assert!(report.errors[0].message.contains("Müller") && report.notes[0].contains("windows-1252"), "{report:?}");
 }
 
 #[test]

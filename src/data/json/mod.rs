@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{
     report::{ValidationReport, clip},
-    stream::TextStream,
+    stream::SampledText,
 };
 use crate::{
     error::{Failure, Result},
@@ -62,22 +62,22 @@ pub fn check(
     match data {
         JsonSource::Text(text) => checker.inline(text.trim_start_matches('\u{feff}'))?,
         JsonSource::File(path) => {
-            let stream = text_of(open(path)?, path)?;
-            checker.report.notes.extend(stream.encoding_note());
+            let mut stream = text_of(open(path)?, path)?;
             match format_of(path) {
-                Format::JsonLines => checker.lines(stream.reader, path)?,
+                Format::JsonLines => checker.lines(&mut stream.reader, path)?,
                 _ if Format::of(Path::new(path)).is_none() && is_lines(&stream.sample) => {
-                    checker.lines(stream.reader, path)?;
+                    checker.lines(&mut stream.reader, path)?;
                 }
-                format => checker.document(&document::read_all(stream.reader, path)?, format)?,
+                format => checker.document(&document::read_all(&mut stream.reader, path)?, format)?,
             }
+            checker.report.notes.splice(..0, stream.encoding_note());
         }
     }
     Ok(checker.report.finish())
 }
 
-fn text_of(file: File, path: &str) -> Result<TextStream<'static>> {
-    let stream = TextStream::open(file).map_err(|error| Failure::io("read", path, &error))?;
+fn text_of(file: File, path: &str) -> Result<SampledText<'static>> {
+    let stream = SampledText::open(file).map_err(|error| Failure::io("read", path, &error))?;
     stream.ok_or_else(|| Failure::new("The file holds binary data, not JSON.").hint("Unpack or convert it first."))
 }
 

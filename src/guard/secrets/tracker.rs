@@ -224,7 +224,9 @@ impl Tracker {
     fn parse(&self, path: &Path, content: &[u8]) -> Option<(Vec<SecretValue>, String)> {
         let format = self.rules.format_of(path)?;
         let content = &content[..content.len().min(MAX_SECRET_FILE_BYTES as usize)];
-        let text = lines::to_lf(&encoding::decode(content)?.text).into_owned();
+        // A terminal shows unmarked UTF-16, as PowerShell's `>>` adds it, without its NULs.
+        let visible: Vec<u8> = content.iter().copied().filter(|byte| *byte != 0).collect();
+        let text = lines::to_lf(&encoding::decode(content).or_else(|| encoding::decode(&visible))?.text).into_owned();
         Some((parse::of_file(&path.file_name()?.to_string_lossy(), format, &text), text))
     }
 }

@@ -96,40 +96,40 @@ impl<'a> OutputReader<'a> {
     fn unmasked_page(&self, start: u64, budget: usize) -> OutputView {
         let mut screen = TerminalScreen::default();
         let mut buffer = [0; 8192];
-        let (mut position, mut settled) = (start, start);
+        let (mut position, mut complete_to) = (start, start);
         let mut line_end = None;
         'reading: while position - start < MAX_SCANNED_BYTES {
             let bytes = self.buffer.read(position, &mut buffer);
             let bytes = &bytes[..bytes.len().min(self.length.saturating_sub(position) as usize)];
             if bytes.is_empty() {
-                let end = if self.complete || position < self.length { position } else { settled };
+                let end = if self.complete || position < self.length { position } else { complete_to };
                 return OutputView { text: screen.into_text(), end, cut_at: None };
             }
             for &byte in bytes {
                 position += 1;
-                let starts_inside_a_character = start > 0 && settled + 1 == position && position - start <= 3;
+                let starts_inside_a_character = start > 0 && complete_to + 1 == position && position - start <= 3;
                 if (starts_inside_a_character && screen.text_length() == 0 && byte & 0xc0 == 0x80) || screen.feed(byte)
                 {
-                    settled = position;
+                    complete_to = position;
                     if byte == b'\n' {
                         line_end = Some((position, screen.text_length()));
                     }
-                    // One more byte can add a replacement character and a character.
-                    if screen.text_length() + 8 > budget {
+                    // One more byte can add line breaks, a replacement character and a character.
+                    if screen.text_length() + 10 > budget {
                         break 'reading;
                     }
                 }
             }
         }
         let mut text = screen.into_text();
-        if settled < self.length
+        if complete_to < self.length
             && let Some((end, length)) = line_end.filter(|(_, length)| *length > budget / 2)
             && text.as_bytes().get(length - 1) == Some(&b'\n')
         {
             text.truncate(length);
-            settled = end;
+            complete_to = end;
         }
-        OutputView { text, end: if settled == start { position } else { settled }, cut_at: None }
+        OutputView { text, end: if complete_to == start { position } else { complete_to }, cut_at: None }
     }
 
     /// All output from `start`, or its head and its tail if that is more than `budget` bytes of text.

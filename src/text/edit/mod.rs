@@ -3,20 +3,21 @@
 mod find;
 mod indent;
 mod nearest;
+mod reading;
 mod rewrite;
 mod spacing;
 mod style;
 mod width;
 
-use std::cell::LazyCell;
+use std::{cell::LazyCell, ops::Range};
 
 pub use nearest::{NearestPassage, nearest_passage};
-use rewrite::RestyleError;
-use style::IndentStyle;
+use reading::{MarginMatch, Reading};
+use rewrite::{Replacement, RestyleError};
+use style::{IndentStyle, is_blank};
 
 use super::{
     document::{Document, EncodeError, Splice},
-    encoding::Charset,
     lines,
 };
 
@@ -31,19 +32,17 @@ pub struct Edit<'a> {
     pub old: &'a str,
     pub new: &'a str,
     pub replace_all: bool,
+    /// Where `new` could be meant in two ways, write it as it is instead of failing.
+    pub is_forced: bool,
 }
 
 #[derive(Debug)]
 pub struct AppliedEdit {
     pub bytes: Vec<u8>,
-    /// The charset that the file was edited in.
-    pub charset: Charset,
     pub places: usize,
     pub is_fuzzy: bool,
-    /// A line where an exact match began after some indentation, which `new` seems not to allow for.
+    /// The first line at which `new` was unclear, in an edit that was forced.
     pub doubtful_line: Option<usize>,
-    /// Lines were added beside ones whose tabs or special spaces `old` gave as plain spaces.
-    pub may_miss_separators: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,6 +60,11 @@ pub enum EditError {
              where they go in `new`"
     )]
     UnclearSpacing(usize),
+    #[error(
+        "`old` starts after the indentation of line {0}, so it is unclear whether the lines of `new` have their full \
+         indentation or are relative to it"
+    )]
+    TwoReadings(usize),
     #[error("it would add too much text, or change over {MAX_SPLICES} places")]
     TooLarge,
     #[error(transparent)]
@@ -75,17 +79,6 @@ fn list_lines(lines: &[usize], has_more: bool) -> String {
 impl Edit<'_> {
     /// Edits `document`, whose text may grow by `room` bytes at most.
     pub fn apply(self, document: &Document<'_>, room: usize) -> Result<AppliedEdit, EditError> {
-        let applied = self.apply_as_decoded(document, room);
-        // A legacy encoding is a guess. An `old` that is found only in another one is better evidence.
-        let charset = document.charset();
-        let is_guess = !charset.is_utf8() && !charset.is_utf16() && charset != Charset::WESTERN;
-        if matches!(applied, Err(EditError::Miss(_))) && is_guess && !self.old.is_ascii() {
-            return self.apply_as_decoded(&document.read_as(Charset::WESTERN), room).or(applied);
-        }
-        applied
-    }
-
-    fn apply_as_decoded(self, document: &Document<'_>, room: usize) -> Result<AppliedEdit, EditError> {
         let (text, old, new) = (document.text(), document.normalise(self.old), document.normalise(self.new));
         if old.is_empty() {
             return Err(EditError::EmptyOld);
@@ -104,35 +97,35 @@ impl Edit<'_> {
 
         // Whole lines keep their own ends, so half a CRLF that was quoted after them must not be added.
         let new = if !is_exact && old.ends_with('\r') { new.strip_suffix('\r').unwrap_or(&new) } else { &new };
-        let change = rewrite::Replacement::new(&old, new);
+        let change = Replacement::new(&old, new);
         let style = LazyCell::new(|| IndentStyle::around(text, first.start));
         let (mut splices, mut size) = (Vec::<Splice<'_>>::new(), text.len());
         let (mut is_fuzzy, mut doubtful_line, mut taken) = (false, None, 0);
-        let mut may_miss_separators = false;
+        let mut matches = ExactMatches { text, old: &old, new, change: &change, line: (0, 0) };
         for place in &found {
-            let before = splices.len();
-            let margin = margin_before(text, place.start).filter(|margin| place.start - margin.len() >= taken);
-            let whole_lines = match margin {
-                _ if !is_exact => Some(place.clone()),
-                Some(margin) if change.is_quoted_too_shallow(margin) => {
-                    Some(place.start - margin.len()..place.end - usize::from(old.ends_with('\n')))
-                }
-                _ => None,
+            let (before, room_left) = (splices.len(), text.len().saturating_add(room) - size);
+            let line = || lines::number_at(text, place.start);
+            let (reading, lines) = if is_exact {
+                matches.reading(place.clone(), taken, || &style, room_left)
+            } else {
+                (Reading::Reindented, place.clone())
             };
-            if let Some(whole_lines) = whole_lines {
+            let is_unclear = reading == Reading::Unclear
+                || (!is_exact && change.misses_separators(&text[place.clone()], &style, room_left));
+            if is_unclear && !self.is_forced {
+                return Err(if is_exact { EditError::TwoReadings(line()) } else { EditError::UnclearSpacing(line()) });
+            } else if is_unclear && doubtful_line.is_none() {
+                doubtful_line = Some(line());
+            }
+            if reading == Reading::Reindented {
                 is_fuzzy = true;
-                may_miss_separators |= change.may_miss_separators(&text[whole_lines.clone()]);
-                let room = text.len().saturating_add(room) - size;
-                change.reindented(text, whole_lines, &style, room, &mut splices).map_err(|error| match error {
-                    RestyleError::UnclearIndent => EditError::UnclearIndent(lines::number_at(text, place.start)),
-                    RestyleError::UnclearSpacing => EditError::UnclearSpacing(lines::number_at(text, place.start)),
+                change.reindented(text, lines, &style, room_left, &mut splices).map_err(|error| match error {
+                    RestyleError::UnclearIndent => EditError::UnclearIndent(line()),
+                    RestyleError::UnclearSpacing => EditError::UnclearSpacing(line()),
                     RestyleError::TooLarge => EditError::TooLarge,
                 })?;
             } else {
                 change.literal(place.start, &mut splices);
-                if doubtful_line.is_none() && margin.is_some_and(|margin| change.may_misindent(margin)) {
-                    doubtful_line = Some(lines::number_at(text, place.start));
-                }
             }
             taken = place.end;
             size = splices[before..].iter().fold(size, |size, splice| size + splice.text.len() - splice.range.len());
@@ -140,15 +133,52 @@ impl Edit<'_> {
                 return Err(EditError::TooLarge);
             }
         }
-        let bytes = document.splice(&splices)?;
-        Ok(AppliedEdit {
-            bytes,
-            charset: document.charset(),
-            places: found.len(),
-            is_fuzzy,
-            doubtful_line,
-            may_miss_separators,
-        })
+        Ok(AppliedEdit { bytes: document.splice(&splices)?, places: found.len(), is_fuzzy, doubtful_line })
+    }
+}
+
+/// The exact matches of one edit, which are asked about in order.
+struct ExactMatches<'a> {
+    text: &'a str,
+    old: &'a str,
+    new: &'a str,
+    change: &'a Replacement<'a>,
+    /// The last match and the start of its line, so that many matches in one long line search it once.
+    line: (usize, usize),
+}
+
+impl ExactMatches<'_> {
+    /// How `new` is meant at `place`, and the lines to re-indent, if any. Earlier matches have `taken` so many bytes.
+    fn reading<'s>(
+        &mut self,
+        place: Range<usize>,
+        taken: usize,
+        style: impl FnOnce() -> &'s IndentStyle,
+        room: usize,
+    ) -> (Reading, Range<usize>) {
+        let Self { text, old, new, change, .. } = *self;
+        if !old.contains('\n') && !new.contains('\n') && !new.starts_with([' ', '\t']) {
+            return (Reading::Literal, place);
+        }
+        let end = place.end - usize::from(old.ends_with('\n'));
+        let is_whole = !is_blank(old.split('\n').next().unwrap_or_default())
+            && (end == text.len() || text[end..].starts_with('\n'));
+        let margin = margin_before(text, place.start).filter(|margin| is_whole && place.start - margin.len() >= taken);
+        let Some(margin) = margin else {
+            let (last, last_start) = self.line;
+            let start = text[last..place.start].rfind('\n').map_or(last_start, |at| last + at + 1);
+            self.line = (place.start, start);
+            let stays = start == place.start || reading::stays_in_line(&text[start..], old, new);
+            return (if stays { Reading::Literal } else { Reading::Unclear }, place);
+        };
+        let lines = place.start - margin.len()..end;
+        // Taken literally, it would leave the margin on the next line.
+        if change.deletes_lines() {
+            return (Reading::Reindented, lines);
+        }
+        let (style, around) = (style(), (&text[..lines.start], &text[end..]));
+        let reindented = change.restyled(&text[lines.clone()], style, room).ok();
+        (MarginMatch { margin, old, new, around, style }.reading(reindented.as_deref()), lines)
     }
 }
 

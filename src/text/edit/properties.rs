@@ -4,6 +4,7 @@ use encoding_rs::{SHIFT_JIS, UTF_8, UTF_16BE, WINDOWS_1252};
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
+use crate::text::encoding::Charset;
 
 fn config() -> ProptestConfig {
     ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
@@ -45,7 +46,7 @@ proptest! {
             [bytes, tail.clone()].concat()
         };
         let before = file("OLD");
-        let applied = Edit { old: "OLD", new: &new, replace_all: false }.apply(&Document::with_charset(&before, charset), 99);
+        let applied = Edit { old: "OLD", new: &new, replace_all: false, is_forced: false }.apply(&Document::with_charset(&before, charset), 99);
         prop_assert_eq!(applied.map(|applied| applied.bytes), Ok(file(&new)));
     }
 
@@ -68,7 +69,7 @@ proptest! {
         let is_one_indented_line = length == 1 && quoted != quoted.trim_start() && quoted != render(old, level, 0, "\n");
         prop_assume!(is_one_indented_line || !lines::to_lf(&before).contains(&quoted));
 
-        let edit = Edit { old: &quoted, new: &render(&new, quoted_level, shift, "\n"), replace_all: false };
+        let edit = Edit { old: &quoted, new: &render(&new, quoted_level, shift, "\n"), replace_all: false, is_forced: false };
         let applied = edit.apply(&Document::with_charset(before.as_bytes(), Charset::UTF_8), 999);
         let wanted = render(&[&lines[..start], &new, &lines[start + length..]].concat(), level, 0, end);
         prop_assert_eq!(applied.map(|applied| String::from_utf8(applied.bytes).unwrap()), Ok(wanted));

@@ -12,7 +12,7 @@ use similar::{DiffOp, DiffTag};
 use super::{
     indent::Indenter,
     spacing,
-    style::{IndentStep, IndentStyle, MatchedLine, TAB_COLUMNS, body_of, columns, indent_of, is_blank},
+    style::{IndentStyle, MatchedLine, TAB_COLUMNS, body_of, columns, indent_of, is_blank},
 };
 use crate::text::{diff, document::Splice, lines};
 
@@ -57,43 +57,22 @@ impl<'a> Replacement<'a> {
         }));
     }
 
-    /// Whether an exact match that begins inside a line's indentation, after `margin`, is plainly an accident: `new`
-    /// keeps the quoted indentation, and taken literally would put what belongs with that line at another depth.
-    pub fn is_quoted_too_shallow(&self, margin: &str) -> bool {
-        let (first, rest) = self.old.split_once('\n').unwrap_or((self.old, ""));
-        let quoted = indent_of(first);
-        if quoted.is_empty() || is_blank(first) || rest.split('\n').any(|line| columns(line, TAB_COLUMNS) > 1) {
-            return false;
-        }
-        let mut new = self.new.split('\n').filter(|line| !is_blank(line));
-        // Deleting the line must not leave its margin on the next one.
-        let Some(above) = new.next() else { return self.new.is_empty() && self.old.ends_with('\n') };
-        if indent_of(above) != quoted {
-            // Changing the indentation is the point of the edit.
-            return false;
-        }
-        let is_sibling = |line: &str| indent_of(line) == quoted;
-        let no_deeper_than_its_head =
-            columns(quoted, TAB_COLUMNS)..=columns(margin, TAB_COLUMNS) + columns(quoted, TAB_COLUMNS);
-        self.new.starts_with('\n')
-            || new.next().is_some_and(|below| match opens_block(above, below) {
-                true => no_deeper_than_its_head.contains(&columns(below, TAB_COLUMNS)) || new.any(is_sibling),
-                false => is_sibling(below),
-            })
+    /// `new` as it should stand in place of the lines `actual`, without their last line break. The text may grow by
+    /// `room` bytes.
+    pub fn restyled(&self, actual: &str, style: &IndentStyle, room: usize) -> Result<String, RestyleError> {
+        let aligned = self.lines.get_or_init(|| match self.old.strip_suffix('\n') {
+            Some(old) => AlignedLines::new(old, self.new.strip_suffix('\n').unwrap_or(self.new), split_lines),
+            None => AlignedLines::new(self.old, self.new, split_lines),
+        });
+        aligned.as_ref().ok_or(RestyleError::TooLarge)?.in_the_files_style(actual, style, room)
     }
 
-    /// Whether a literal `new`, begun after `margin`, indents its first line twice or goes on left of all `old`.
-    pub fn may_misindent(&self, margin: &str) -> bool {
-        let shallowest = |text: &str| {
-            text.split('\n').skip(1).filter(|line| !is_blank(line)).map(|line| columns(line, TAB_COLUMNS)).min()
-        };
-        let first = columns(margin, TAB_COLUMNS) + columns(self.old, TAB_COLUMNS);
-        indent_of(self.old).is_empty() && !indent_of(self.new).is_empty()
-            || shallowest(self.new).is_some_and(|new| new < first.min(shallowest(self.old).unwrap_or(first)))
+    /// Whether it deletes lines with their line break.
+    pub fn deletes_lines(&self) -> bool {
+        self.old.ends_with('\n') && self.new.is_empty()
     }
 
     /// Replaces the lines at `place`, which leaves out their last line break, with `new` indented as the file is.
-    /// The text may grow by `room` bytes.
     pub fn reindented(
         &self,
         text: &str,
@@ -102,17 +81,12 @@ impl<'a> Replacement<'a> {
         room: usize,
         out: &mut Vec<Splice<'a>>,
     ) -> Result<(), RestyleError> {
-        let through_break = self.old.strip_suffix('\n');
-        if through_break.is_some() && self.new.is_empty() {
+        if self.deletes_lines() {
             out.push(Splice { range: place.start..text.len().min(place.end + 1), text: Cow::Borrowed("") });
             return Ok(());
         }
-        let aligned = self.lines.get_or_init(|| {
-            let new = if through_break.is_some() { self.new.strip_suffix('\n').unwrap_or(self.new) } else { self.new };
-            AlignedLines::new(through_break.unwrap_or(self.old), new, |text| text.split('\n').collect())
-        });
         let actual = &text[place.clone()];
-        let replacement = aligned.as_ref().ok_or(RestyleError::TooLarge)?.in_the_files_style(actual, style, room)?;
+        let replacement = self.restyled(actual, style, room)?;
         out.extend(splices_between(actual, &replacement).into_iter().map(|Splice { range, text }| Splice {
             range: place.start + range.start..place.start + range.end,
             text: Cow::Owned(text.into_owned()),
@@ -120,18 +94,22 @@ impl<'a> Replacement<'a> {
         Ok(())
     }
 
-    /// Whether `new` adds lines, and `old` has spaces where the `actual` lines have tabs or special spaces.
-    pub fn may_miss_separators(&self, actual: &str) -> bool {
+    /// Whether `old` has spaces where the `actual` lines have tabs or special spaces, and `new` adds a line with
+    /// spaces alone, some of which may be meant as those.
+    pub fn misses_separators(&self, actual: &str, style: &IndentStyle, room: usize) -> bool {
         let mut matched = self.old.split('\n').zip(actual.split('\n'));
-        lines::count(self.new) > lines::count(self.old)
-            && matched.any(|(quoted, actual)| spacing::hides_separator(&MatchedLine { quoted, actual }))
+        let has_only_spaces = |line: &&str| {
+            let mut gaps = line.trim().matches(char::is_whitespace).peekable();
+            gaps.peek().is_some() && gaps.all(|gap| gap == " ")
+        };
+        let count = |text: &str| text.split('\n').filter(has_only_spaces).count();
+        matched.any(|(quoted, actual)| spacing::hides_separator(&MatchedLine { quoted, actual }))
+            && self.restyled(actual, style, room).is_ok_and(|restyled| count(&restyled) > count(actual))
     }
 }
 
-/// Whether `below` must lie inside something that `above` opens.
-fn opens_block(above: &str, below: &str) -> bool {
-    [":", "{", "(", "[", " then", " do"].iter().any(|end| above.trim_end().ends_with(end))
-        && IndentStep::between(above, below) != IndentStep::Continued
+fn split_lines(text: &str) -> Vec<&str> {
+    text.split('\n').collect()
 }
 
 impl<'a> AlignedLines<'a> {

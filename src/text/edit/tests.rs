@@ -1,8 +1,9 @@
 use super::*;
+use crate::text::encoding::Charset;
 
 fn edit(text: &str, old: &str, new: &str, replace_all: bool) -> Result<String, EditError> {
-    let applied =
-        Edit { old, new, replace_all }.apply(&Document::with_charset(text.as_bytes(), Charset::UTF_8), 1000)?;
+    let applied = Edit { old, new, replace_all, is_forced: false }
+        .apply(&Document::with_charset(text.as_bytes(), Charset::UTF_8), 1000)?;
     Ok(String::from_utf8(applied.bytes).unwrap())
 }
 
@@ -14,7 +15,7 @@ fn lands(text: &str, old: &str, new: &str, wanted: &str) {
 #[test]
 fn an_exact_match_is_literal() {
     lands("P\n", "P", r"$1 \n", "$1 \\n\n");
-    lands("  x\n", "x", "y\nz", "  y\nz\n");
+    lands("  x\n", "x", "y\n  z", "  y\n  z\n");
     lands("a\r\nb\nc\r\n", "a\r\nb\r\nc", "a\nx\nb\nC", "a\r\nx\nb\nC\r\n");
     lands("\t\ta\n\t\tb\n", "\ta\n\t\tb", "\ta\n\t\tb\n\t\tc", "\t\ta\n\t\tb\n\t\tc\n");
 }
@@ -54,10 +55,41 @@ fn a_match_inside_the_indentation_is_literal_if_that_could_be_meant() {
 }
 
 #[test]
-fn a_literal_outdent_is_pointed_out() {
-    let document = Document::with_charset(b"if a:\n    b\n", Charset::UTF_8);
-    let doubtful_line = |new| Edit { old: "b", new, replace_all: false }.apply(&document, 99).unwrap().doubtful_line;
-    assert_eq!((doubtful_line("b\nc"), doubtful_line("b\n    c")), (Some(2), None));
+fn a_quote_from_the_first_word_is_read_in_the_only_possible_way() {
+    let text = "def f():\n    if a:\n        b()\n    c()\n    d()\n";
+    for (old, new, wanted) in [
+        ("b()", "b()\n        x()", "b()\n        x()"),
+        ("b()", "b()\n    x()", "b()\n    x()"),
+        ("b()", "if x:\n            b()", "if x:\n            b()"),
+        ("b()", "if x:\n    b()", "if x:\n            b()"),
+        ("b()", "b(\n            1,\n        )", "b(\n            1,\n        )"),
+        ("c()", "if x:\n    c()", "if x:\n        c()"),
+        ("c()", "# why\n    c()", "# why\n    c()"),
+        ("d()", "d()\n    x()\n\ndef g():\n    pass", "d()\n    x()\n\ndef g():\n    pass"),
+        ("if a:\n        b()", "if a:\n        b()\n    x()", "if a:\n        b()\n    x()"),
+    ] {
+        lands(text, old, new, &text.replace(old, wanted));
+    }
+    lands(text, "c()\n", "", &text.replace("    c()\n", ""));
+    lands("f {\n\ta;\n}\n", "a;", "if x {\n    a;\n}", "f {\n\tif x {\n\t\ta;\n\t}\n}\n");
+}
+
+#[test]
+fn two_possible_readings_are_refused_unless_the_edit_is_forced() {
+    for (text, old, new) in [
+        ("if a:\n    b\n", "b", "b\nc"),
+        ("if a:\n    x = b\n", "b", "b\nc"),
+        ("if a:\n    b # why\n", "b", "c\nb"),
+        ("if a:\n    b\n", "b", "    b\n    c"),
+        ("f {\n    a;\n    b;\n}\n", "a;", "a;\n#endif"),
+        ("db:\n  ssl: true\n", "ssl: true", "ssl:\n  verify: true"),
+        ("do\n  b\nend\n", "b", "if x\n  b\nend"),
+    ] {
+        assert_eq!(edit(text, old, new, false), Err(EditError::TwoReadings(2)), "{new}");
+        let document = Document::with_charset(text.as_bytes(), Charset::UTF_8);
+        let forced = Edit { old, new, replace_all: false, is_forced: true }.apply(&document, 99).unwrap();
+        assert_eq!((forced.bytes, forced.doubtful_line), (text.replace(old, new).into_bytes(), Some(2)));
+    }
 }
 
 #[test]
@@ -139,6 +171,7 @@ fn white_space_that_the_edit_does_not_change_keeps_its_bytes() {
     lands("Prix\u{a0}: 5\u{202f}€\n", "Prix : 5 €", "Prix : 6 €", "Prix\u{a0}: 6\u{202f}€\n");
     lands("x   = 1    # why\n", "x = 1 # why", "x = 1 + 2 # why", "x   = 1 + 2    # why\n");
     assert_eq!(edit(row, "1 bolt 4", "1 bolt M8 4", false), Err(EditError::UnclearSpacing(1)));
+    assert_eq!(edit(row, "1 bolt 4", "1 bolt 4\n2 nut 9", false), Err(EditError::UnclearSpacing(1)));
 }
 
 #[test]

@@ -4,8 +4,6 @@ use std::{borrow::Cow, fmt};
 
 use encoding_rs::{CoderResult, EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-pub(super) const UTF_8_BOM: &[u8] = b"\xef\xbb\xbf";
-
 /// How a file's text is stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Charset {
@@ -37,12 +35,15 @@ pub fn named(label: &[u8]) -> Option<&'static Encoding> {
 
 impl Charset {
     pub const UTF_8: Self = Self { encoding: UTF_8, bom: b"" };
-    /// A superset of Latin-1's printable characters.
-    pub const WESTERN: Self = Self { encoding: WINDOWS_1252, bom: b"" };
 
-    /// UTF-8, with a BOM if `bytes` start with one.
-    pub fn utf8_of(bytes: &[u8]) -> Self {
-        Self { encoding: UTF_8, bom: if bytes.starts_with(UTF_8_BOM) { UTF_8_BOM } else { b"" } }
+    pub fn unmarked(encoding: &'static Encoding) -> Self {
+        Self { encoding, bom: b"" }
+    }
+
+    /// With a byte-order mark, if `encoding` has one.
+    pub fn marked(encoding: &'static Encoding) -> Self {
+        let marks: [(_, &[u8]); 3] = [(UTF_8, b"\xef\xbb\xbf"), (UTF_16LE, b"\xff\xfe"), (UTF_16BE, b"\xfe\xff")];
+        Self { encoding, bom: marks.into_iter().find(|(each, _)| *each == encoding).map_or(b"", |(_, bom)| bom) }
     }
 
     pub fn is_utf8(self) -> bool {
@@ -55,8 +56,8 @@ impl Charset {
 
     pub fn decode(self, bytes: &[u8]) -> Decoded<'_> {
         let body = bytes.strip_prefix(self.bom).unwrap_or(bytes);
-        if let Some(text) =
-            self.is_utf8().then(|| UTF_8.decode_without_bom_handling_and_without_replacement(body)).flatten()
+        if self.is_utf8()
+            && let Some(text) = UTF_8.decode_without_bom_handling_and_without_replacement(body)
         {
             return Decoded { text, charset: self, lossy: false };
         }
@@ -126,6 +127,6 @@ mod tests {
     #[test]
     fn a_look_alike_is_never_substituted() {
         assert_eq!(Charset { encoding: SHIFT_JIS, bom: b"" }.encode("¥1", &mut Vec::new()), Err('¥'));
-        assert_eq!(Charset::WESTERN.encode("é猫", &mut Vec::new()), Err('猫'));
+        assert_eq!(Charset::unmarked(WINDOWS_1252).encode("é猫", &mut Vec::new()), Err('猫'));
     }
 }

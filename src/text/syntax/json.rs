@@ -75,10 +75,9 @@ pub fn check_with_comments(text: &str) -> Result<(), Finding> {
     })
 }
 
-/// Remarks on keys that their object already has, in a text that is well formed.
+/// Finds keys that their object already has, in a text that is well formed.
 pub fn check_keys(text: &str) -> Result<(), Finding> {
     const MAX_KEY_CHECK_BYTES: usize = 4 << 20;
-    const MAX_NAMED_LINES: usize = 5;
     if text.len() > MAX_KEY_CHECK_BYTES {
         return Ok(());
     }
@@ -101,12 +100,6 @@ pub fn check_keys(text: &str) -> Result<(), Finding> {
             _ => {}
         }
     }
-    if repeated.is_empty() {
-        return Ok(());
-    }
     repeated.sort_unstable();
-    let named = repeated.iter().take(MAX_NAMED_LINES).map(|at| format!("line {}", lines::number_at(text, *at)));
-    let more = if repeated.len() > MAX_NAMED_LINES { " and more" } else { "" };
-    let named = named.collect::<Vec<_>>().join(", ");
-    Err(Finding::Remark(format!("duplicate key on {named}{more}; most readers keep only the last")))
+    Finding::repeated_keys(repeated.into_iter().map(|at| lines::number_at(text, at)))
 }

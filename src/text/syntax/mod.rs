@@ -25,6 +25,11 @@ pub enum Format {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Finding {
     Invalid(SyntaxError),
+    /// It is well formed, but most readers keep only the last value of a key. `lines` are those of the first few.
+    RepeatedKeys {
+        count: usize,
+        lines: Vec<usize>,
+    },
     /// It passes, and the writer should know this: it is too large to check, say, or a template.
     Remark(String),
 }
@@ -57,6 +62,15 @@ impl SyntaxError {
 impl Finding {
     fn invalid(text: &str, offset: usize, message: impl fmt::Display) -> Self {
         Self::Invalid(SyntaxError::at(text, offset, message))
+    }
+
+    /// `lines` holds that of each repeated key, in order. Only the first few are worked out.
+    fn repeated_keys(lines: impl ExactSizeIterator<Item = usize>) -> Result<(), Self> {
+        const MAX_NAMED_LINES: usize = 5;
+        match lines.len() {
+            0 => Ok(()),
+            count => Err(Self::RepeatedKeys { count, lines: lines.take(MAX_NAMED_LINES).collect() }),
+        }
     }
 
     fn unchecked(reason: impl fmt::Display) -> Self {
@@ -186,11 +200,19 @@ mod tests {
     }
 
     #[test]
+    fn a_repeated_key_has_its_line() {
+        for (name, text, line) in [
+            ("a.yaml", "a: 1\nb:\n  c: 1\na: 2\n", 4),
+            ("a.json", "[{\"a\": 1,\n\"b\": {},\n\"\\u0061\": 2}]", 3),
+            ("a.jsonc", "{\"a\": 1, // why\n\"a\" /* so */: 2}", 2),
+        ] {
+            assert_eq!(check(name, text), Err(Finding::RepeatedKeys { count: 1, lines: vec![line] }), "{text}");
+        }
+    }
+
+    #[test]
     fn doubtful_texts_pass_with_a_remark() {
         for (name, text, wanted) in [
-            ("a.yaml", "a: 1\nb:\n  c: 1\na: 2\n".to_owned(), "line 4"),
-            ("a.json", "[{\"a\": 1,\n\"b\": {},\n\"\\u0061\": 2}]".to_owned(), "duplicate key on line 3"),
-            ("a.jsonc", "{\"a\": 1, // why\n\"a\" /* so */: 2}".to_owned(), "duplicate key on line 2"),
             ("a.yaml", "{{- if .Values.on }}\nk: v\n{{- end }}\n".to_owned(), "template"),
             ("a.yaml", "k: \"{{ include \"x\" . }}\"\n".to_owned(), "template"),
             ("a.yaml", "[".repeat(300) + &"]".repeat(300), "deeply"),

@@ -15,11 +15,8 @@ pub fn check(text: &str) -> Result<(), Finding> {
     if text.lines().any(has_tag_for_a_node) {
         return Err(template());
     }
-    match first_duplicate_key(text) {
-        Ok(None) => Ok(()),
-        Ok(Some(line)) => {
-            Err(Finding::Remark(format!("duplicate key on line {line}; most readers keep only the last")))
-        }
+    match repeated_keys(text) {
+        Ok(lines) => Finding::repeated_keys(lines.into_iter()),
         Err(error) if *error.kind() == ErrorKind::RecursionLimitExceeded => Err(Finding::unchecked(TOO_DEEP)),
         Err(error) => {
             let offset = error.marker().byte_offset();
@@ -46,10 +43,10 @@ struct Mapping<'a> {
     is_at_value: bool,
 }
 
-/// Parses all of `text`, and gives the line of the first key that its mapping already has.
-fn first_duplicate_key(text: &str) -> Result<Option<usize>, ScanError> {
+/// Parses all of `text`, and gives the line of each key that its mapping already has.
+fn repeated_keys(text: &str) -> Result<Vec<usize>, ScanError> {
     let mut open: Vec<Option<Mapping<'_>>> = Vec::new();
-    let mut duplicate = None;
+    let mut repeated = Vec::new();
     for event in Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }) {
         let (event, span) = event?;
         if event.is_node()
@@ -61,7 +58,7 @@ fn first_duplicate_key(text: &str) -> Result<Option<usize>, ScanError> {
             {
                 let is_typed = matches!(style, ScalarStyle::Plain { .. }) && !value.starts_with(char::is_alphabetic);
                 if !mapping.keys.insert((value.clone(), is_typed)) {
-                    duplicate.get_or_insert(span.start.line());
+                    repeated.push(span.start.line());
                 }
             }
             mapping.is_at_value = !mapping.is_at_value;
@@ -75,5 +72,5 @@ fn first_duplicate_key(text: &str) -> Result<Option<usize>, ScanError> {
             _ => {}
         }
     }
-    Ok(duplicate)
+    Ok(repeated)
 }

@@ -58,10 +58,15 @@ impl FailedEdit<'_> {
                 "Add neighbouring lines to `old` until it is unique, or set replace_all=true."
             }
             EditError::UnclearIndent(_) => "Give `old` and `new` with the file's own indentation.",
+            EditError::TwoReadings(_) => {
+                "Start `old` and `new` at the start of that line, and give every line its full indentation. With \
+                 validate=false, `new` is written as it is."
+            }
             EditError::UnclearSpacing(_) => "Copy those characters from the file into `old` and `new`.",
             EditError::TooLarge => "Make a smaller change; MAX_WRITE_SIZE_BYTES is the limit.",
             EditError::Encode(EncodeError::CannotHold { .. }) => {
-                "Write that character as an escape, or convert the file to UTF-8 first."
+                "Write that character as an escape, or convert the file to UTF-8 first. If it is in another encoding, \
+                 name that to read_file, and try again."
             }
             EditError::Encode(EncodeError::Undecodable(_)) => "Edit on either side of each \u{fffd}, not across it.",
         };
@@ -78,6 +83,12 @@ impl FailedEdit<'_> {
             }
             EditError::UnclearIndent(line) | EditError::UnclearSpacing(line) => {
                 format!("`old` matches at {} only with other white space, which is unclear", self.position(*line))
+            }
+            EditError::TwoReadings(line) => {
+                format!(
+                    "`old` starts after the indentation of {}, so it is unclear how deep `new` is",
+                    self.position(*line)
+                )
             }
             _ => error.to_string(),
         }

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use serde::de::IgnoredAny;
 
 use super::{
+    charset::{self, FileCharset},
     edit_failure::FailedEdit,
-    rewrite::{self, CurrentFile, FilePlan},
-    seen::ShownAs,
+    mistakes, objection,
+    rewrite::{self, CurrentFile, FilePlan, Given},
     syntax_gate::{self, GateResult},
 };
 use crate::{
@@ -19,7 +20,7 @@ use crate::{
         abridge::{self, AbridgedDiff},
         document::Document,
         edit::{AppliedEdit, Edit, EditError},
-        encoding::{self, Charset},
+        encoding::Charset,
         escape::escape_name,
         notebook::{CellSources, is_notebook_name},
     },
@@ -59,18 +60,21 @@ pub fn plan(
     current: &CurrentFile,
     mut edits: Vec<NumberedEdit<'_>>,
 ) -> Result<FilePlan<EditSummary>> {
-    let charset = editable_charset(call, place, current)?;
+    let found = editable_charset(call, place, current)?;
+    let charset = found.charset;
     let masker = call.secrets().learn(place.path(), &current.bytes);
     let mut notes = unmask(&masker, &current.bytes, charset, &mut edits)?;
+    let doubt = found.doubt(&current.bytes, edits.iter().map(|edit| &*edit.new));
+    notes.extend(objection::raise(place, options.validate, doubt)?);
     let editor = FileEditor { call, options, place, masker: &masker, original: &current.bytes, charset, edits: &edits };
     let edited = if !is_notebook_name(place.path()) {
         editor.apply_all(EditTarget::RawText)
-    } else if current.seen.is_some_and(|seen| seen.shown == ShownAs::Cells) || editor.would_stray(&mut notes) {
+    } else if current.seen.as_ref().is_some_and(|seen| seen.as_cells) || editor.would_stray(&mut notes) {
         editor.apply_all(EditTarget::CellsFirst)
     } else {
         // Edits that only together leave the raw text valid must not be taken one by one as edits of cells.
         match editor.apply_all(EditTarget::RawText) {
-            Ok(edited) if is_json(&edited.bytes, edited.charset) => {
+            Ok(edited) if is_json(&edited.bytes, charset) => {
                 if edits.iter().any(|edit| edit.new.contains('\\')) {
                     notes.push("applied to the raw JSON, so a backslash in `new` is JSON's".to_owned());
                 }
@@ -79,13 +83,18 @@ pub fn plan(
             _ => editor.apply_all(EditTarget::RawTextFirst),
         }
     };
-    let EditedFile { bytes, charset, fuzzy, notes: edit_notes } = edited?;
+    let EditedFile { bytes, fuzzy, notes: edit_notes } = edited?;
     notes.extend(edit_notes);
     notes.truncate(MAX_NOTES_PER_FILE);
 
     let (before, after) = (Document::text_of(&current.bytes, charset), Document::text_of(&bytes, charset));
-    let gate = options.validate.then(|| syntax_gate::check(place, &masker, Some(&before), &after));
-    let GateResult { note, source } = gate.transpose()?.unwrap_or_default();
+    let objections =
+        [mistakes::in_change(place.path(), &before, &after), charset::against_declaration(charset, &before, &after)];
+    notes.extend(objection::raise(place, options.validate, objections.into_iter().flatten())?);
+    let GateResult { note, source } = match options.validate {
+        true => syntax_gate::check(place, &masker, Some(&before), &after)?,
+        false => GateResult::default(),
+    };
     notes.extend(note);
     let AbridgedDiff { text: diff, has_cut_lines } = shown_diff(place, &masker, &before, &after);
     drop(after);
@@ -98,17 +107,17 @@ pub fn plan(
         );
     }
     let bytes = (is_changed && !options.dry_run).then(|| bytes.into_owned());
-    Ok(FilePlan { bytes, notes, source, outcome: EditSummary { fuzzy, diff, has_cut_lines } })
+    Ok(FilePlan { bytes, given: Given::Edits, notes, source, outcome: EditSummary { fuzzy, diff, has_cut_lines } })
 }
 
-fn editable_charset(call: &Call, place: &ResolvedPath, current: &CurrentFile) -> Result<Charset> {
+fn editable_charset(call: &Call, place: &ResolvedPath, current: &CurrentFile) -> Result<FileCharset> {
     let size = current.stat.size;
     if !current.is_whole {
         let largest = rewrite::max_held_bytes(call);
         return Err(Failure::new(format!("'{place}' is too large to edit: {size} bytes, and the limit is {largest}."))
             .hint("Use a command such as sed."));
     }
-    encoding::for_writing(&current.bytes).ok_or_else(|| {
+    current.charset().ok_or_else(|| {
         let hint = match TextView::of_document(place.path(), &current.bytes) {
             Some(_) => "read_file shows only its text. Change it with a program that knows its format.",
             None => "Replace it with write_file and encoding=\"base64\".",
@@ -155,7 +164,6 @@ struct FileEditor<'a> {
 
 struct EditedFile<'a> {
     bytes: Cow<'a, [u8]>,
-    charset: Charset,
     fuzzy: usize,
     notes: Vec<String>,
 }
@@ -185,11 +193,12 @@ impl<'a> FileEditor<'a> {
         // A file may not grow past the write limit. One that is already past it may grow by that much.
         let limit = self.call.settings().max_write_bytes as usize;
         let largest = if self.original.len() <= limit { limit } else { self.original.len() + limit };
-        let mut file = EditedFile { bytes: self.original.into(), charset: self.charset, fuzzy: 0, notes: Vec::new() };
+        let mut file = EditedFile { bytes: self.original.into(), fuzzy: 0, notes: Vec::new() };
         for (index, NumberedEdit { number, old, new, replace_all }) in self.edits.iter().enumerate() {
             self.call.check_cancelled()?;
-            let document = Document::with_charset(&file.bytes, file.charset);
-            let (edit, room) = (Edit { old, new, replace_all: *replace_all }, largest.saturating_sub(file.bytes.len()));
+            let document = Document::with_charset(&file.bytes, self.charset);
+            let edit = Edit { old, new, replace_all: *replace_all, is_forced: !self.options.validate };
+            let room = largest.saturating_sub(file.bytes.len());
             let failed = |error, cells| {
                 let (place, masker, total) = (self.place, self.masker, self.options.total_edits);
                 FailedEdit {
@@ -207,7 +216,7 @@ impl<'a> FileEditor<'a> {
             let raw = edit.apply(&document, room);
             let tries_cells = match (target, &raw) {
                 (EditTarget::RawText, _) => false,
-                (EditTarget::RawTextFirst, Ok(applied)) => !is_json(&applied.bytes, applied.charset),
+                (EditTarget::RawTextFirst, Ok(applied)) => !is_json(&applied.bytes, self.charset),
                 (EditTarget::RawTextFirst, Err(error)) => matches!(error, EditError::Miss(_)),
                 (EditTarget::CellsFirst, _) => true,
             };
@@ -229,7 +238,6 @@ impl<'a> FileEditor<'a> {
             };
             file.fuzzy += usize::from(applied.is_fuzzy);
             file.notes.extend(notes_on(*number, &applied));
-            file.charset = applied.charset;
             file.bytes = Cow::Owned(applied.bytes);
         }
         Ok(file)
@@ -238,13 +246,10 @@ impl<'a> FileEditor<'a> {
 
 fn notes_on(number: usize, applied: &AppliedEdit) -> impl Iterator<Item = String> + use<> {
     let places = (applied.places > 1).then(|| format!("edit {number} replaced {} matches", applied.places));
-    let indentation = applied.doubtful_line.map(|line| {
-        format!("edit {number} matched exactly, so `new` was not re-indented: check the indentation from line {line}")
+    let doubt = applied.doubtful_line.map(|line| {
+        format!("warning: edit {number} was written as given; check its indentation and tabs from line {line}")
     });
-    let separators = applied.may_miss_separators.then(|| {
-        format!("edit {number} has spaces where the file has tabs or special spaces: check them in the added lines")
-    });
-    [places, indentation, separators].into_iter().flatten()
+    [places, doubt].into_iter().flatten()
 }
 
 fn shown_diff(place: &ResolvedPath, masker: &Masker, before: &str, after: &str) -> AbridgedDiff {

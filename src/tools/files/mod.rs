@@ -1,5 +1,6 @@
 //! The tools that read, write and list files, and what they share.
 
+mod charset;
 pub mod delete_path;
 mod document_jobs;
 mod edit_failure;
@@ -7,6 +8,8 @@ mod edit_plan;
 mod etag;
 mod line_ends;
 pub mod list_directory;
+mod mistakes;
+mod objection;
 mod page;
 mod read_document;
 pub mod read_file;
@@ -18,12 +21,12 @@ pub mod stat_path;
 mod syntax_gate;
 pub mod worker;
 pub mod write_file;
-mod write_warnings;
 
 use std::{
     collections::BinaryHeap,
     fs::File,
     io::{self, Read},
+    path::Path,
 };
 
 pub use document_jobs::run_if_document_worker;
@@ -44,6 +47,21 @@ pub fn yes() -> bool {
 /// The default of a path.
 pub fn here() -> String {
     ".".to_owned()
+}
+
+/// Whether the extension of `path` is that of a PDF or an office file.
+pub fn is_document_name(path: &Path) -> bool {
+    has_extension(path, "doc docx docm xls xlsx xlsm xlsb ppt pptx odt ods odp epub pdf")
+}
+
+/// Whether the extension of `path` is that of a format which programs cannot open as text.
+fn is_binary_name(path: &Path) -> bool {
+    is_document_name(path) || has_extension(path, "zip gz jar png jpg jpeg gif webp sqlite parquet")
+}
+
+/// `extensions` are separated by spaces.
+fn has_extension(path: &Path, extensions: &str) -> bool {
+    path.extension().is_some_and(|own| extensions.split(' ').any(|each| own.eq_ignore_ascii_case(each)))
 }
 
 /// What is at `place`, or a failure that suggests the names it may have meant.

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, BufRead, Read},
+    ops::Range,
     os::unix::fs::FileExt,
 };
 
@@ -69,6 +70,17 @@ pub struct Page {
     /// Its only line did not fit, and was cut.
     pub is_cut: bool,
     pub has_more: bool,
+}
+
+impl Page {
+    /// The lines, from 0, that it is known to show in full. The last page reaches to `usize::MAX`.
+    pub fn whole_lines(&self, start: PageStart) -> Range<usize> {
+        match start {
+            PageStart::After(skipped) if !self.is_cut && self.has_more => skipped..skipped.saturating_add(self.lines),
+            PageStart::After(skipped) if !self.is_cut => skipped..usize::MAX,
+            _ => 0..0,
+        }
+    }
 }
 
 /// Where in its file a page starts.

@@ -4,7 +4,7 @@ use super::{
     document_jobs,
     page::{PageRequest, PageStart},
     read_text::OpenedFile,
-    seen::ShownAs,
+    seen::{ALL_LINES, Shown},
 };
 use crate::{
     dispatch::{ImageBlock, Reply},
@@ -32,6 +32,7 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
     }
     let what = format!("Reading '{place}'");
     let input = (opened.file.try_clone().map_err(|error| Failure::io("read", place, &error))?, size);
+    let mut shown = Shown { lines: ALL_LINES, as_cells: false, encoding: None };
     let reply = match rendering {
         Rendering::Image => match document_jobs::scale_image(call, &what, input).await? {
             Ok(image) => image_reply(&opened, image),
@@ -49,17 +50,18 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
             let mut page = request.page(&opened.masker.mask_all(excerpt.text), start, &opened.masker);
             page.has_more |= excerpt.has_more;
             request.add_notes(call, &page, start, excerpt.total);
+            shown.as_cells = matches!(view, TextView::Cells);
+            // The lines of a view are not those of its file.
+            if matches!(view, TextView::Outline(_)) || page.whole_lines(start) != ALL_LINES {
+                shown.lines = 0..0;
+            }
             for note in excerpt.notes {
                 call.note(note);
             }
             Reply { images: excerpt.images.into_iter().map(block).collect(), ..Reply::unbounded(page.text) }
         }
     };
-    opened.remember(if matches!(rendering, Rendering::Lines(TextView::Cells, _)) {
-        ShownAs::Cells
-    } else {
-        ShownAs::Other
-    });
+    opened.remember(call, shown);
     Ok(reply)
 }
 

@@ -1,24 +1,24 @@
 //! `read_file`: a page of text or of a document, an outline, an image, or raw bytes.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    etag,
+    charset::FileCharset,
+    etag, is_binary_name,
     page::PageRequest,
     read_document::{self, Rendering},
     read_text::{OpenedFile, TextReader},
-    seen::ShownAs,
-    write_warnings,
+    seen::{ALL_LINES, Shown},
 };
 use crate::{
     dispatch::{Effect, Reply},
     documents::{OutlineKind, TextView, image},
     error::{Failure, Result},
     settings::Settings,
-    text::encoding::{self, Charset},
+    text::encoding,
     tools::{Call, Tool},
     workspace::LastLink,
 };
@@ -106,7 +106,7 @@ fn read(call: &Call, arguments: &Arguments, opened: OpenedFile) -> Result<ReadSt
             )
         })?)),
     };
-    let charset = match (view, label.as_str()) {
+    let named = match (view, label.as_str()) {
         (Some(_), "base64") => return Err(Failure::new("A view has no raw bytes.").hint("Leave out `view`.")),
         (Some(view), _) => {
             // The numbers of a view's own lines would pass for those of the file.
@@ -114,21 +114,23 @@ fn read(call: &Call, arguments: &Arguments, opened: OpenedFile) -> Result<ReadSt
             return Ok(ReadStep::InWorker(opened, Rendering::Lines(view, request)));
         }
         (None, "base64") => return as_base64(call, arguments, &opened).map(ReadStep::Done),
-        (None, "" | "utf-8" | "utf8" | "text" | "auto") => {
-            let charset = encoding::detect(head, opened.is_whole);
+        (None, "" | "utf-8" | "utf8") => {
+            let is_utf8 = || encoding::detect(head, opened.is_whole).is_some_and(|charset| charset.is_utf8());
             if let Some(view) = TextView::of_document(place.path(), head) {
                 return Ok(ReadStep::InWorker(opened, Rendering::Lines(view, request(DEFAULT_LINES))));
-            } else if image::format_of(head).is_some() && charset.is_none_or(|charset| !charset.is_utf8()) {
+            } else if image::format_of(head).is_some() && !is_utf8() {
                 return Ok(ReadStep::InWorker(opened, Rendering::Image));
             }
-            charset.ok_or_else(|| opened.binary_failure(""))?
+            // Models ask for UTF-8 out of habit, so that names the encoding only of a file that looks it.
+            (!label.is_empty() && !head.is_ascii() && is_utf8()).then_some(UTF_8)
         }
-        (None, label) => named_charset(label, head)?,
+        (None, label) => Some(named_encoding(label)?),
     };
-    if head.is_empty() && write_warnings::binary_extension(place).is_some() {
+    let found = FileCharset::of(head, opened.is_whole, named).ok_or_else(|| opened.binary_failure(""))?;
+    if head.is_empty() && is_binary_name(place.path()) {
         call.note("the file is empty, so it is no document; what made it may have failed");
     }
-    TextReader { call, opened: &opened, request: request(DEFAULT_LINES) }.read(charset).map(ReadStep::Done)
+    TextReader { call, opened: &opened, request: request(DEFAULT_LINES), named }.read(found.charset).map(ReadStep::Done)
 }
 
 fn as_base64(call: &Call, arguments: &Arguments, opened: &OpenedFile) -> Result<Reply> {
@@ -141,15 +143,12 @@ fn as_base64(call: &Call, arguments: &Arguments, opened: &OpenedFile) -> Result<
     if arguments.offset.is_some_and(|offset| offset != 0) {
         call.note("this is the whole file: offset and limit do not apply to base64");
     }
-    opened.remember(ShownAs::Other);
+    opened.remember(call, Shown { lines: ALL_LINES, as_cells: false, encoding: None });
     Ok(Reply::unbounded(BASE64_STANDARD.encode(&opened.head)))
 }
 
-fn named_charset(label: &str, head: &[u8]) -> Result<Charset> {
-    let encoding =
-        encoding::named(label.as_bytes()).filter(|found| *found != encoding_rs::ISO_2022_JP).ok_or_else(|| {
-            Failure::new("Unknown encoding.").hint("Leave it out, or use \"base64\" or a name such as \"shift_jis\".")
-        })?;
-    let marked = Encoding::for_bom(head).and_then(|_| encoding::detect(head, false));
-    Ok(marked.unwrap_or(Charset { encoding, bom: b"" }))
+fn named_encoding(label: &str) -> Result<&'static Encoding> {
+    encoding::named(label.as_bytes()).filter(|found| *found != encoding_rs::ISO_2022_JP).ok_or_else(|| {
+        Failure::new("Unknown encoding.").hint("Leave it out, or use \"base64\" or a name such as \"shift_jis\".")
+    })
 }

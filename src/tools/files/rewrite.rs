@@ -2,10 +2,13 @@
 
 use std::{fs::File, thread};
 
+use encoding_rs::Encoding;
+
 use super::{
+    charset::FileCharset,
     document_jobs::SourceChange,
     etag, open, read_up_to,
-    seen::{SEEN_FILES, SeenFile, ShownAs},
+    seen::{self, SeenFile},
 };
 use crate::{
     error::{Failure, Result},
@@ -15,6 +18,7 @@ use crate::{
         Call,
         recording::{self, PlannedWrite},
     },
+    tree::Entry,
     workspace::{
         LastLink, ResolvedPath,
         write::{self, ExistingFile, WriteError, WriteRemark},
@@ -36,15 +40,37 @@ pub struct CurrentFile {
     pub bytes: Vec<u8>,
     pub is_whole: bool,
     pub stat: Stat,
-    /// The file as this server last read or wrote it.
+    pub version: Entry,
+    /// The file as the agent last read or wrote it, which may be another version.
     pub seen: Option<SeenFile>,
     file: File,
+}
+
+impl CurrentFile {
+    /// The encoding that the agent named when it read this version.
+    pub fn named_encoding(&self) -> Option<&'static Encoding> {
+        self.seen.as_ref().filter(|seen| seen.is_of(&self.version))?.encoding()
+    }
+
+    /// `None` if it is binary.
+    pub fn charset(&self) -> Option<FileCharset> {
+        FileCharset::of(&self.bytes, self.is_whole, self.named_encoding())
+    }
+}
+
+/// How much of the new content the agent has given.
+#[derive(Clone, Copy)]
+pub enum Given {
+    Edits,
+    /// With the encoding that it has named, if the file stays in that.
+    Whole(Option<&'static Encoding>),
 }
 
 /// What a tool wants done with one file.
 pub struct FilePlan<T> {
     /// `None` leaves the file alone.
     pub bytes: Option<Vec<u8>>,
+    pub given: Given,
     pub notes: Vec<String>,
     /// For a note on its syntax, once the locks are released.
     pub source: Option<SourceChange>,
@@ -143,9 +169,14 @@ fn attempt<T>(
             plan.notes.push(format!("etag {}", etag::of_bytes(bytes)));
         }
         if let Ok(Some(stat)) = place.stat() {
-            let shown = current.as_ref().and_then(|current| current.seen).map(|seen| seen.shown);
-            let shown = shown.filter(|shown| *shown == ShownAs::Cells).unwrap_or(ShownAs::Other);
-            SEEN_FILES.remember(place.path(), &Stat { size: bytes.len() as u64, ..stat }, Some(bytes), shown);
+            let written = seen::version(&Stat { size: bytes.len() as u64, ..stat }, Some(bytes));
+            match (plan.given, current) {
+                (Given::Edits, Some(old)) => {
+                    seen::record_edit(call, place.path(), old.seen.take(), &old.version, written)
+                }
+                (Given::Edits, None) => {}
+                (Given::Whole(encoding), _) => seen::record_write(call, place.path(), written, encoding),
+            }
         }
     }
     drop(locks);
@@ -191,7 +222,8 @@ fn read(call: &Call, place: &ResolvedPath) -> Result<Option<CurrentFile>> {
     let is_whole = stat.size <= max_held_bytes(call);
     let most = if is_whole { max_held_bytes(call) } else { SAMPLE_BYTES as u64 };
     let bytes = read_up_to(&file, stat.size, most).map_err(|error| Failure::io("read", place, &error))?;
-    Ok(Some(CurrentFile { bytes, is_whole, stat, seen: SEEN_FILES.get(place.path()), file }))
+    let version = seen::version(&stat, is_whole.then_some(&bytes));
+    Ok(Some(CurrentFile { bytes, is_whole, stat, version, seen: seen::find(call, place.path()), file }))
 }
 
 /// Gives what is to be said of each file that was written. A failure comes with whether another try may succeed.

@@ -33,7 +33,7 @@ struct Arguments {
     /// Only show the diff
     #[serde(default)]
     dry_run: bool,
-    /// Refuse to break Python, JSON, TOML or YAML
+    /// Refuse bad syntax and likely mistakes
     #[serde(default = "yes")]
     validate: bool,
     /// Edit only if the file has this etag

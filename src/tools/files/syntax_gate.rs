@@ -2,6 +2,7 @@
 
 use super::{
     document_jobs::{self, SourceChange},
+    objection::Objection,
     rewrite::Rewritten,
 };
 use crate::{
@@ -44,6 +45,16 @@ pub fn check(place: &ResolvedPath, masker: &Masker, before: Option<&str>, after:
     let error = match format.check(after) {
         Ok(()) => return Ok(GateResult::default()),
         Err(Finding::Remark(remark)) => return noted(remark),
+        Err(Finding::RepeatedKeys { count, lines }) => {
+            let lines: Vec<_> = lines.iter().map(|line| format!("line {line}")).collect();
+            let finding = format!("duplicate key on {}; most readers keep only the last", lines.join(", "));
+            return match before.map(|text| format.check(text)) {
+                Some(Err(Finding::RepeatedKeys { count: earlier, .. })) if count <= earlier => noted(finding),
+                // A new file has no value to lose, and the keys of a broken one could not be counted.
+                None | Some(Err(Finding::Invalid(_))) => noted(finding),
+                _ => Err(Objection::new(finding, "Add to the key that is there").refusal(place)),
+            };
+        }
         Err(Finding::Invalid(error)) => error,
     };
     // An empty file is a placeholder, not a broken document.

@@ -1,7 +1,5 @@
 //! `write_file`: makes a file, or overwrites one in its own conventions.
 
-use std::time::SystemTime;
-
 use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
@@ -10,27 +8,26 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    etag,
+    charset, etag,
     line_ends::{self, LineEnds},
-    rewrite::{self, CurrentFile, FilePlan},
+    mistakes,
+    objection::{self, Objection},
+    rewrite::{self, CurrentFile, FilePlan, Given},
     syntax_gate::{self, GateResult},
-    write_warnings, yes,
+    yes,
 };
 use crate::{
     dispatch::{Effect, Reply},
     error::{Failure, Result},
-    settings::Settings,
+    settings::{HistoryMode, Settings},
     text::{
-        document::Document,
-        encoding::{self, Charset},
+        document::{self, Document},
+        encoding::{self, Charset, Declaration},
         lines,
     },
     tools::{Call, Tool},
     workspace::ResolvedPath,
 };
-
-const DECLARES_ANOTHER: &str =
-    "written as UTF-8, but its header declares another encoding, so programs will misread it; declare utf-8";
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
@@ -39,7 +36,7 @@ struct Arguments {
     /// false allows overwriting
     #[serde(default = "yes")]
     create_only: bool,
-    /// Refuse invalid Python, JSON, TOML or YAML
+    /// Refuse bad syntax and likely losses
     #[serde(default = "yes")]
     validate: bool,
     /// Overwrite only if the file has this etag
@@ -56,24 +53,18 @@ pub fn tool(_: &Settings) -> Tool {
     Tool::new("write_file", Effect::Changes, description, run)
 }
 
-/// What a write did.
-struct Written {
-    size: usize,
-    /// When the server last saw the file, if it has changed since and that change is now gone.
-    discarded_since: Option<SystemTime>,
-}
-
 async fn run(call: Call, arguments: Arguments) -> Result<Reply> {
     let mut text = String::new();
     for mut file in call.blocking(move |call| write(call, &arguments)).await? {
-        text = format!("Successfully wrote {} bytes to {}", file.outcome.size, file.place);
+        text = format!("Successfully wrote {} bytes to {}", file.outcome, file.place);
         file.notes.iter().for_each(|note| call.note(note));
         syntax_gate::note_added_error(&call, &mut file).await;
     }
     Ok(Reply::text(text))
 }
 
-fn write(call: &Call, arguments: &Arguments) -> Result<Vec<rewrite::Rewritten<Written>>> {
+/// Gives the size of what was written.
+fn write(call: &Call, arguments: &Arguments) -> Result<Vec<rewrite::Rewritten<usize>>> {
     let Arguments { filepath, content, create_only, if_match, encoding, .. } = arguments;
     if filepath.ends_with('/') || filepath.ends_with("/.") {
         return Err(Failure::new("The path ends in '/' or '/.', so it names a directory.")
@@ -82,85 +73,126 @@ fn write(call: &Call, arguments: &Arguments) -> Result<Vec<rewrite::Rewritten<Wr
     let label = encoding.as_deref().unwrap_or_default().trim().to_ascii_lowercase();
     let raw = match label.as_str() {
         "base64" => Some(from_base64(content)?),
-        "" | "utf-8" | "utf8" | "text" => None,
+        "" | "utf-8" | "utf8" => None,
         _ => return Err(Failure::new("Unknown encoding.").hint("Leave out `encoding` for text, or use \"base64\".")),
     };
     rewrite::check_size(call, "The content", raw.as_ref().map_or(content.len(), Vec::len))?;
     // Whoever gives an etag has read the file and means to overwrite it.
     let may_overwrite = !create_only || etag::wanted(if_match.as_deref()).is_some();
-    let mut files = rewrite::rewrite(call, &[filepath], if_match.as_deref(), |place, current, _| {
+    rewrite::rewrite(call, &[filepath], if_match.as_deref(), |place, current, _| {
         if current.is_some() && !may_overwrite {
             return Err(Failure::new(format!("'{place}' already exists."))
                 .hint("Pass create_only=false to overwrite it, or use search_and_replace to change a part."));
         }
         let may_convert = label.starts_with("utf");
-        FileWrite { call, arguments, place, may_convert, notes: Vec::new() }.plan(current, raw.as_deref())
-    })?;
-    for file in &mut files {
-        // What the agent's own commands and undos did is not from outside.
-        let is_from_outside = |since| !call.history().replaced_only_calls_work(file.place.path(), since);
-        if file.outcome.discarded_since.is_some_and(is_from_outside) {
-            let way_back = write_warnings::way_back(call);
-            file.notes.insert(
-                0,
-                format!("overwrote changes made from outside since it was last read or written; {way_back}"),
-            );
-        }
-    }
-    Ok(files)
+        FileWrite { call, arguments, place, current, may_convert, notes: Vec::new(), objections: Vec::new() }
+            .plan(raw.as_deref())
+    })
 }
 
 struct FileWrite<'a> {
     call: &'a Call,
     arguments: &'a Arguments,
     place: &'a ResolvedPath,
+    current: Option<&'a CurrentFile>,
     /// Whether a file may become UTF-8 if its own encoding cannot hold the content.
     may_convert: bool,
     notes: Vec<String>,
+    objections: Vec<Objection>,
 }
 
 impl FileWrite<'_> {
     /// `raw` is the content, if it was given as base64.
-    fn plan(mut self, current: Option<&CurrentFile>, raw: Option<&[u8]>) -> Result<FilePlan<Written>> {
-        let Self { call, arguments, place, .. } = self;
+    fn plan(mut self, raw: Option<&[u8]>) -> Result<FilePlan<usize>> {
+        let Self { call, arguments, place, current, .. } = self;
         let masker = call.secrets().learn(place.path(), current.map_or(&[], |current| &current.bytes));
-        let before = current.and_then(|current| as_text(current, &arguments.content));
+        let before = current.and_then(|file| Some(Document::with_charset(&file.bytes, file.charset()?.charset)));
         let before_text = before.as_ref().map(Document::text);
         let (bytes, charset) = if let Some(raw) = raw {
-            (raw.to_vec(), encoding::detect(raw, true))
+            (raw.to_vec(), encoding::detect(raw, true).unwrap_or(Charset::UTF_8))
         } else {
             let unmasked = masker.unmask(&arguments.content, before_text.unwrap_or_default())?;
             self.notes.extend(unmasked.note());
-            self.notes.extend(write_warnings::about_text(call, place, current, before_text, &unmasked.text));
+            self.check_text(before_text, &unmasked.text);
             self.encode(before.as_ref(), &unmasked.text)?
         };
-        let gate = arguments.validate.then(|| {
-            let after = Document::text_of(&bytes, charset.unwrap_or_else(|| Charset::utf8_of(&bytes)));
-            let before = before_text.filter(|_| current.is_some_and(|current| current.is_whole));
-            syntax_gate::check(place, &masker, before, &after)
-        });
-        let GateResult { note, source } = gate.transpose()?.unwrap_or_default();
-        self.notes.extend(note);
-        // An etag that matched shows that the agent knows the file as it is.
-        let is_unchecked = etag::wanted(arguments.if_match.as_deref()).is_none();
-        let discarded_since = current.filter(|current| is_unchecked && current.bytes != bytes).and_then(|current| {
-            current.seen.filter(|seen| seen.differs_from(&current.stat, &current.bytes)).map(|seen| seen.at)
-        });
-        let outcome = Written { size: bytes.len(), discarded_since };
-        Ok(FilePlan { bytes: Some(bytes), notes: self.notes, source, outcome })
+        self.check_place(&bytes);
+        let warnings = objection::raise(place, arguments.validate, self.objections)?;
+        let way_back = match call.settings().history {
+            HistoryMode::Auto => "undo_change takes this write back",
+            _ => "history is not recording, so only a snapshot or git has any old content",
+        };
+        self.notes.extend(warnings.into_iter().map(|warning| format!("{warning}; {way_back}")));
+
+        let mut gate = GateResult::default();
+        if arguments.validate {
+            let whole_before = if current.is_some_and(|current| current.is_whole) { before_text } else { None };
+            gate = syntax_gate::check(place, &masker, whole_before, &Document::text_of(&bytes, charset))?;
+        }
+        self.notes.extend(gate.note);
+        let named = current.and_then(CurrentFile::named_encoding).filter(|named| *named == charset.encoding);
+        let (given, outcome) = (Given::Whole(named), bytes.len());
+        Ok(FilePlan { bytes: Some(bytes), given, notes: self.notes, source: gate.source, outcome })
     }
 
-    /// The bytes to write, and their charset unless it is UTF-8.
-    fn encode(&mut self, before: Option<&Document<'_>>, content: &str) -> Result<(Vec<u8>, Option<Charset>)> {
-        let ending = self.ending_for(before, content);
-        let (bytes, charset) = match (before, ending) {
-            (Some(before), _) => self.in_its_encoding(before, content, ending)?,
-            (None, Some(ending)) => (lines::with_ending(content, ending).into_owned().into_bytes(), None),
-            (None, None) => (content.as_bytes().to_vec(), None),
-        };
-        if charset.is_none() && !content.is_ascii() {
-            let declared = encoding::in_header(content.as_bytes()).filter(|named| encoding::is_legacy(named));
-            self.notes.extend(declared.map(|_| DECLARES_ANOTHER.to_owned()));
+    /// Objects to the name of a new file, or to replacing with `bytes` a version that the agent does not know.
+    fn check_place(&mut self, bytes: &[u8]) {
+        let path = self.place.path();
+        let Some(current) = self.current else { return self.objections.extend(mistakes::in_name(path)) };
+        // An etag that matched shows that the agent knows the file as it is.
+        if let Some(seen) = &current.seen
+            && etag::wanted(self.arguments.if_match.as_deref()).is_none()
+            && current.bytes != bytes
+        {
+            self.objections.splice(..0, seen.against_outside_change(self.call, path, &current.version));
+        }
+    }
+
+    /// `before` is the text of the current file, unless that is binary.
+    fn check_text(&mut self, before: Option<&str>, content: &str) {
+        let (path, old_text) = (self.place.path(), before.unwrap_or_default());
+        let seen = self.current.and_then(|current| current.seen.as_ref());
+        let objections = [
+            mistakes::in_format(path, if self.current.is_some() { before } else { Some("") }, content),
+            mistakes::written_back(path, old_text, content),
+            seen.and_then(|seen| seen.against_unread_lines(old_text, content)),
+            mistakes::in_change(path, old_text, &lines::to_lf(content)),
+        ];
+        self.objections.extend(objections.into_iter().flatten());
+    }
+
+    /// The bytes to write, and their charset.
+    fn encode(&mut self, before: Option<&Document<'_>>, content: &str) -> Result<(Vec<u8>, Charset)> {
+        let (place, ending) = (self.place, self.ending_for(before, content));
+        let own = before.map(Document::charset);
+        let mut charset = charset_for(before, content);
+        if let Some(current) = self.current
+            && own == Some(charset)
+            && let Some(doubt) = current.charset().and_then(|found| found.doubt(&current.bytes, [content]))
+        {
+            if self.may_convert {
+                charset = Charset::UTF_8;
+            } else {
+                self.notes.extend(objection::raise(place, self.arguments.validate, [doubt])?);
+            }
+        }
+        let mut bytes = document::file_bytes(content, charset, ending);
+        if bytes.is_err() && self.may_convert {
+            charset = Charset::UTF_8;
+            bytes = document::file_bytes(content, charset, ending);
+        }
+        let bytes = bytes.map_err(|error| {
+            Failure::new(format!("Cannot write '{place}': {error}."))
+                .hint("Nothing was written. Avoid that character, or pass encoding=\"utf-8\" to convert the file.")
+        })?;
+        self.objections.extend(charset::against_declaration(charset, before.map_or("", Document::text), content));
+        match own {
+            Some(own) if own.encoding != charset.encoding => {
+                self.notes.push(format!("converted from {own} to {charset}"))
+            }
+            _ if charset.is_utf8() => {}
+            Some(_) => self.notes.push(format!("kept the file's encoding, {charset}")),
+            None => self.notes.push(format!("written in {charset}, as it declares")),
         }
         Ok((bytes, charset))
     }
@@ -199,47 +231,21 @@ impl FileWrite<'_> {
             _ => None,
         }
     }
-
-    fn in_its_encoding(
-        &mut self,
-        before: &Document<'_>,
-        content: &str,
-        ending: Option<&str>,
-    ) -> Result<(Vec<u8>, Option<Charset>)> {
-        let (charset, place) = (before.charset(), self.place);
-        // Legacy bytes under a header that says UTF-8 could not be read back.
-        let must_convert = encoding::is_legacy(charset.encoding)
-            && encoding::in_header(content.as_bytes()) == Some(encoding_rs::UTF_8);
-        let refused = |error| {
-            Failure::new(format!("Cannot write '{place}': {error}."))
-                .hint("Nothing was written. Avoid that character, or pass encoding=\"utf-8\" to convert the file.")
-        };
-        match before.restyle(content, ending) {
-            Ok(bytes) if !must_convert => {
-                let charset = Some(charset).filter(|charset| !charset.is_utf8());
-                self.notes.extend(charset.map(|charset| format!("kept the file's encoding, {charset}")));
-                Ok((bytes, charset))
-            }
-            Err(error) if !must_convert && !self.may_convert => Err(refused(error)),
-            _ => {
-                self.notes.push(format!("converted from {charset} to UTF-8"));
-                Ok((
-                    ending.map_or(content.into(), |ending| lines::with_ending(content, ending)).as_bytes().to_vec(),
-                    None,
-                ))
-            }
-        }
-    }
 }
 
-/// A file of ASCII is in the encoding that its header names, as long as `content` names it too.
-/// A UTF-16 tail is a flaw, and says nothing of the file's conventions.
-fn as_text<'a>(current: &'a CurrentFile, content: &str) -> Option<Document<'a>> {
-    let promised = encoding::promised(&current.bytes)
-        .filter(|promised| encoding::in_header(content.as_bytes()) == Some(promised.encoding));
-    let charset = promised.or_else(|| encoding::detect(&current.bytes, current.is_whole))?;
-    let end = encoding::utf16_tail_start(&current.bytes).unwrap_or(current.bytes.len());
-    Some(Document::with_charset(&current.bytes[..end], charset))
+/// A file keeps its charset, unless `content` declares another encoding than it did.
+fn charset_for(before: Option<&Document<'_>>, content: &str) -> Charset {
+    let declared = |text: &str| Declaration::of(text.as_bytes()).map(|declaration| declaration.encoding);
+    let own = before.map_or(Charset::UTF_8, Document::charset);
+    match (before.and_then(|before| declared(before.text())), declared(content)) {
+        (old, new) if old == new => own,
+        (_, Some(new)) if new == own.encoding => own,
+        // UTF-16 cannot be read without its mark.
+        (_, Some(new)) if Charset::unmarked(new).is_utf16() => Charset::marked(new),
+        (_, Some(new)) => Charset::unmarked(new),
+        (_, None) if own.bom.is_empty() => Charset::UTF_8,
+        (_, None) => own,
+    }
 }
 
 /// Takes base64 as tools print it: wrapped, unpadded, URL-safe or as a data URL.

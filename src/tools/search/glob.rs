@@ -39,6 +39,40 @@ pub fn relative(workspace: &Workspace, pattern: &str) -> String {
     rest.map_or(pattern.to_owned(), |rest| format!("./{rest}"))
 }
 
+/// The globs in a list such as `*.ts, *.tsx`, or `text` alone. Names hold commas and spaces too, so it is a list only
+/// if each part has a wildcard or, between commas, a dot.
+pub fn split_list(text: &str) -> Vec<&str> {
+    for (separators, marks) in [(&[','][..], &['*', '.'][..]), (&[',', ' ', '|', ';'], &['*'])] {
+        let mut depth = 0_usize;
+        let is_separator = |each: char| {
+            match each {
+                '{' | '[' => depth += 1,
+                '}' | ']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            depth == 0 && separators.contains(&each)
+        };
+        let parts: Vec<_> = text.split(is_separator).map(str::trim).filter(|part| !part.is_empty()).collect();
+        if parts.len() > 1 && parts.iter().all(|part| part.contains(marks) || part.ends_with('/')) {
+            return parts;
+        }
+    }
+    vec![text]
+}
+
+/// The globs of a list that name files, and those after `!`, which exclude some.
+pub fn wanted_and_excluded(workspace: &Workspace, list: &str) -> (Vec<String>, Vec<String>) {
+    let (mut wanted, mut excluded) = (Vec::new(), Vec::new());
+    for glob in split_list(list).into_iter().filter(|glob| !glob.is_empty()) {
+        match glob.strip_prefix('!') {
+            Some(glob) => excluded.push(relative(workspace, glob).trim_end_matches('/').to_owned()),
+            None if glob.ends_with('/') => wanted.push(relative(workspace, glob) + "**"),
+            None => wanted.push(relative(workspace, glob)),
+        }
+    }
+    (wanted, excluded)
+}
+
 /// Patterns without a `/`, which are tried on a name, and patterns with one, which are tried on a path.
 #[derive(Default)]
 pub struct GlobPatterns {
@@ -119,31 +153,33 @@ fn with_literal_braces(pattern: &str) -> Option<String> {
     has_braces.then(|| pattern.replace('{', "\\{").replace('}', "\\}"))
 }
 
-/// The files below `start` that one pattern names and no other excludes.
+/// The files below `start` that some patterns name and no others exclude.
 pub struct GlobScope {
     pub start: PathBuf,
-    pattern: Option<GlobPatterns>,
+    wanted: Option<GlobPatterns>,
     excluded: GlobPatterns,
     /// How many folders deep below `start` a match can lie.
     max_depth: usize,
-    /// The pattern's folder names.
+    /// The folder names in `wanted`.
     spelt_out: Vec<String>,
     include_ignored: bool,
     starts_at_either: bool,
 }
 
 impl GlobScope {
-    /// `pattern` is relative to `start`, and `excluded` to the root.
-    pub fn new(start: &Path, pattern: Option<&str>, excluded: GlobPatterns, include_ignored: bool) -> Result<Self> {
-        let text = pattern.unwrap_or_default();
-        let is_shallow = text.contains('/') && !text.contains("**");
-        let folders = text.rsplit_once('/').map_or("", |(folders, _)| folders);
+    /// `wanted` are relative to `start`, and `excluded` to the root. Where none is given, every file is wanted.
+    pub fn new(start: &Path, wanted: &[String], excluded: GlobPatterns, include_ignored: bool) -> Result<Self> {
+        let depth = |glob: &String| match glob.contains('/') && !glob.contains("**") {
+            true => glob.trim_start_matches("./").matches('/').count(),
+            false => usize::MAX,
+        };
+        let folders = wanted.iter().filter_map(|glob| Some(glob.rsplit_once('/')?.0));
         Ok(Self {
             start: start.to_owned(),
-            pattern: pattern.map(|pattern| GlobPatterns::new([pattern])).transpose()?,
+            wanted: if wanted.is_empty() { None } else { Some(GlobPatterns::new(wanted.iter().map(String::as_str))?) },
             excluded,
-            max_depth: if is_shallow { text.trim_start_matches("./").matches('/').count() } else { usize::MAX },
-            spelt_out: folders.split(['/', '{', ',', '}']).map(str::to_owned).collect(),
+            max_depth: wanted.iter().map(depth).max().unwrap_or(usize::MAX),
+            spelt_out: folders.flat_map(|folders| folders.split(['/', '{', ',', '}'])).map(str::to_owned).collect(),
             include_ignored,
             starts_at_either: false,
         })
@@ -178,7 +214,7 @@ impl WalkScope for GlobScope {
 
     fn wants(&self, file: &Path) -> bool {
         let file = file.as_os_str().as_bytes();
-        self.pattern.as_ref().is_none_or(|pattern| self.is_named(pattern, file, self.below_start(file)))
+        self.wanted.as_ref().is_none_or(|wanted| self.is_named(wanted, file, self.below_start(file)))
             && !self.is_named(&self.excluded, file, file)
     }
 

@@ -42,10 +42,18 @@ fn run(call: &Call, Arguments { pattern, exclude_patterns, include_ignored }: Ar
         return Err(Failure::new("The pattern is empty.").hint("Use a glob such as '*.py', or '*' for every file."));
     }
     let nothing = || Reply::text(format!("No files found matching pattern '{}'.", lines::excerpt(&pattern, 0, 500)));
-    let excluded: Vec<_> = exclude_patterns.iter().map(|each| glob::relative(call.workspace(), each)).collect();
+    let excluded = exclude_patterns.iter().flat_map(|list| glob::split_list(list));
+    let mut excluded: Vec<_> = excluded.map(|each| glob::relative(call.workspace(), each)).collect();
+    let (start, wanted) = if glob::split_list(&pattern).len() > 1 {
+        let (wanted, also_excluded) = glob::wanted_and_excluded(call.workspace(), &pattern);
+        excluded.extend(also_excluded);
+        (PathBuf::new(), wanted)
+    } else {
+        let Some((start, rest)) = split_at_folder(call, &pattern)? else { return Ok(nothing()) };
+        (start, vec![rest])
+    };
     let excluded = GlobPatterns::new(excluded.iter().map(|each| each.trim_end_matches('/')))?;
-    let Some((start, rest)) = split_at_folder(call, &pattern)? else { return Ok(nothing()) };
-    let selection = GlobScope::new(&start, Some(&rest), excluded, include_ignored)?;
+    let selection = GlobScope::new(&start, &wanted, excluded, include_ignored)?;
 
     let found = Mutex::new(SmallestN::<OsString>::new(call.settings().max_search_results));
     let budget = SearchBudget::new(call);

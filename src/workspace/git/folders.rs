@@ -63,6 +63,7 @@ pub fn submodule_folders(top: &Dir) -> Vec<PathBuf> {
     let mut found = Vec::new();
     while let Some(folder) = ahead.pop() {
         let entries = open_folder(top, &folder).ok().flatten().and_then(|dir| dir.entries().ok()).unwrap_or_default();
+        // A submodule's name may hold slashes. It ends where a `HEAD` is, even in a git folder that has lost the rest.
         if entries.iter().any(|(name, kind)| name == "HEAD" && *kind != FileKind::Dir) {
             found.push(folder);
         } else if folder.iter().count() < MAX_GIT_FOLDER_DEPTH {

@@ -37,16 +37,20 @@ impl RepositoryLayout {
     /// The nearest repository whose work tree is `folder` or lies above it.
     pub fn around(folder: &Path) -> Option<Self> {
         // Git too stops at a `.git` file that leads nowhere.
-        host::real_path(folder)
-            .ancestors()
-            .find_map(|each| Self::at(each).map(Some).or_else(|| dangling_git_dir(each).map(|_| None)))?
+        for each in host::real_path(folder).ancestors() {
+            let layout = Self::at(each);
+            if layout.is_some() || dangling_git_dir(each).is_some() {
+                return layout;
+            }
+        }
+        None
     }
 
     /// The repository whose work tree is `folder` itself.
     pub fn at(folder: &Path) -> Option<Self> {
         let work_tree = host::real_path(folder);
         let dot_git = work_tree.join(".git");
-        let git_dir = named_git_dir(&work_tree).filter(|git_dir| is_git_dir(git_dir))?;
+        let git_dir = named_git_dir(&work_tree).filter(|git_dir| is_git_dir_at(git_dir))?;
         let (kind, common_dir, points_back) = match read_path(&git_dir, "commondir", "") {
             Some(common_dir) => {
                 // Without this, a made-up git folder could name any repository as its common one.
@@ -79,15 +83,20 @@ pub fn dangling_git_dir(folder: &Path) -> Option<PathBuf> {
         Ok(target) => host::real_path(&folder.join(target)),
         Err(_) => read_path(folder, ".git", "gitdir: ")?,
     };
-    (!is_git_dir(&target)).then_some(target)
+    (!is_git_dir_at(&target)).then_some(target)
 }
 
 fn named_git_dir(work_tree: &Path) -> Option<PathBuf> {
     read_path(work_tree, ".git", "gitdir: ").or_else(|| work_tree.join(".git").canonicalize().ok())
 }
 
-fn is_git_dir(folder: &Path) -> bool {
-    folder.join("HEAD").symlink_metadata().is_ok()
+/// Whether git takes a folder for a git folder. `holds` says whether it has an entry of a name.
+pub fn is_git_dir(holds: impl Fn(&str) -> bool) -> bool {
+    holds("HEAD") && (holds("commondir") || (holds("objects") && holds("refs")))
+}
+
+fn is_git_dir_at(folder: &Path) -> bool {
+    is_git_dir(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
 /// The path that follows `prefix` in the one-line file `name`. A relative one starts at `folder`.

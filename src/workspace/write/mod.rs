@@ -182,38 +182,62 @@ pub fn publish_all(mut writes: Vec<PreparedWrite<'_>>) -> WriteResult<'_, Vec<Op
     Ok(writes.iter().map(|write| write.remark).collect())
 }
 
+/// A new file that has just taken an old one's name.
+struct Swap {
+    /// The old file, just before.
+    checked: Stat,
+    /// What had the name, unless the file system cannot swap two names.
+    displaced: Option<Stat>,
+    had_grown: bool,
+}
+
 impl PreparedWrite<'_> {
-    /// Afterwards `staged` holds the old file, if the two were swapped.
     fn publish(&mut self) -> Result<(), WriteError> {
+        match self.take_name()? {
+            Some(swap) => self.look_again(&swap),
+            None => in_place::overwrite(self.old, self.bytes),
+        }
+    }
+
+    /// Gives the old file's name to the new one. `None` if it must be written in place.
+    /// Afterwards `staged` holds the old file, where the file system can swap two names.
+    fn take_name(&mut self) -> Result<Option<Swap>, WriteError> {
         let (old, name) = (self.old, self.old.place.entry()?.1);
-        let Some(mut staged) = self.staged.take() else { return in_place::overwrite(old, self.bytes) };
+        let Some(mut staged) = self.staged.take() else { return Ok(None) };
         let (appended, checked) = old.check()?;
         staged.file.write_all(&appended)?;
-        let swapped = match staged.exchange(name) {
-            Ok(Some(displaced)) => Ok(Some((staged, displaced))),
+        let displaced = match staged.exchange(name) {
+            Ok(Some(displaced)) => {
+                self.staged = Some(staged);
+                Ok(Some(displaced))
+            }
             Ok(None) => staged.replace(name).map(|()| None),
             Err(error) => Err(error),
         };
-        let swapped = match swapped {
+        match displaced {
+            Ok(displaced) => Ok(Some(Swap { checked, displaced, had_grown: !appended.is_empty() })),
             // The file is a mount point.
-            Err(error) if old.stat.links == 1 && forbids_rename(&error) => return in_place::overwrite(old, self.bytes),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(WriteError::Overtaken),
-            swapped => swapped?,
-        };
-        let late = old.appended_late(&checked);
-        if let Some((staged, displaced)) = swapped {
-            if late.is_err() || !displaced.is_same_file(old.stat) {
-                staged.exchange(name)?;
-                return Err(WriteError::Overtaken);
-            }
-            self.staged = Some(staged);
+            Err(error) if old.stat.links == 1 && forbids_rename(&error) => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(WriteError::Overtaken),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Carries over what the old file has gained since it was checked. Any other change gives it its name back.
+    fn look_again(&mut self, swap: &Swap) -> Result<(), WriteError> {
+        let late = self.old.appended_late(&swap.checked);
+        if let (Some(staged), Some(displaced)) = (&self.staged, &swap.displaced)
+            && (late.is_err() || !displaced.is_same_file(self.old.stat))
+        {
+            staged.exchange(self.old.place.entry()?.1)?;
+            return Err(WriteError::Overtaken);
         }
         // Where the file system cannot swap, the old file has no name to come back under.
         let late = late.unwrap_or_default();
         if !late.is_empty() {
-            in_place::append(old.place, &late)?;
+            in_place::append(self.old.place, &late)?;
         }
-        if !appended.is_empty() || !late.is_empty() {
+        if swap.had_grown || !late.is_empty() {
             self.remark = self.remark.or(Some(WriteRemark::AppendedTo));
         }
         Ok(())

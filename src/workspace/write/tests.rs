@@ -15,6 +15,28 @@ const NAMES: [&str; 2] = ["a", "b"];
 /// Changes both files from `old` to `new`, while `meanwhile` changes the second.
 /// Gives whether the write was overtaken, and what the files hold.
 fn race(is_in_place: bool, new: &str, meanwhile: impl FnOnce(&Path)) -> (bool, [String; 2]) {
+    publish_with(is_in_place, new, |prepared, second| {
+        meanwhile(second);
+        matches!(publish_all(prepared), Err((_, WriteError::Overtaken)))
+    })
+}
+
+/// As [`race`], by a program that has opened the second file and gets to it only once that has lost its name.
+fn race_after_the_swap(meanwhile: impl FnOnce(File)) -> (bool, String) {
+    let (is_overtaken, [_, second]) = publish_with(false, "new\n", |mut prepared, second| {
+        let opened = File::options().append(true).open(second).unwrap();
+        let swap = prepared[1].take_name().unwrap().unwrap();
+        meanwhile(opened);
+        matches!(prepared[1].look_again(&swap), Err(WriteError::Overtaken))
+    });
+    (is_overtaken, second)
+}
+
+fn publish_with(
+    is_in_place: bool,
+    new: &str,
+    publish: impl FnOnce(Vec<PreparedWrite<'_>>, &Path) -> bool,
+) -> (bool, [String; 2]) {
     let base = tempfile::tempdir().unwrap();
     let root = base.path().join("root");
     fs::create_dir(&root).unwrap();
@@ -38,8 +60,7 @@ fn race(is_in_place: bool, new: &str, meanwhile: impl FnOnce(&Path)) -> (bool, [
     let writes: Vec<_> = files.map(|old| (old, new.as_bytes())).collect();
 
     let prepared = workspace.prepare_writes(&writes, &|| false).unwrap();
-    meanwhile(&root.join("b"));
-    let is_overtaken = matches!(publish_all(prepared), Err((_, WriteError::Overtaken)));
+    let is_overtaken = publish(prepared, &root.join("b"));
     assert_eq!(fs::read_dir(&root).unwrap().count(), if is_in_place { 4 } else { 2 });
     (is_overtaken, NAMES.map(|name| fs::read_to_string(root.join(name)).unwrap()))
 }
@@ -50,6 +71,12 @@ fn appended_bytes_are_carried_over() {
     for (is_in_place, new) in [(false, "new\n"), (true, "new\n"), (true, "n\n"), (true, "longer\n")] {
         assert_eq!(race(is_in_place, new, append), (false, [new.to_owned(), format!("{new}line\n")]));
     }
+}
+
+#[test]
+fn a_write_that_reaches_the_old_file_after_the_swap_is_kept() {
+    assert_eq!(race_after_the_swap(|mut file| file.write_all(b"line\n").unwrap()), (false, "new\nline\n".to_owned()));
+    assert_eq!(race_after_the_swap(|file| file.set_len(1).unwrap()), (true, "o".to_owned()));
 }
 
 #[test]

@@ -18,16 +18,16 @@ use text::{diff, document::Document, edit::Edit, encoding};
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut parts = data.rsplitn(3, |byte| *byte == 1);
     let (Some(new), Some(old), Some(bytes)) = (parts.next(), parts.next(), parts.next()) else { return };
-    let Some(charset) = encoding::for_writing(bytes) else { return };
+    let Some(charset) = encoding::detect(bytes, true) else { return };
     let before = Document::with_charset(bytes, charset);
     assert_eq!(before.splice(&[]).as_deref(), Ok(bytes));
-    let _ = before.restyle(before.text(), before.uniform_ending());
+    let _ = text::document::file_bytes(before.text(), charset, before.uniform_ending());
 
     // Text from the file itself matches far more often than random bytes do.
     let (old, new) = (charset.decode(old).text, charset.decode(new).text);
     let replace_all = data.len().is_multiple_of(2);
-    let Ok(applied) = (Edit { old: &old, new: &new, replace_all }).apply(&before, 1 << 16) else { return };
-    let (before, after) = (before.read_as(applied.charset), Document::with_charset(&applied.bytes, applied.charset));
+    let Ok(applied) = (Edit { old: &old, new: &new, replace_all, is_forced: false }).apply(&before, 1 << 16) else { return };
+    let after = Document::with_charset(&applied.bytes, charset);
     assert!(applied.bytes.starts_with(charset.bom));
     assert_eq!(diff::unified(before.text(), after.text(), "a", "b").is_empty(), before.text() == after.text());
     if old == new {

@@ -206,11 +206,14 @@ fn sigterm_lets_running_calls_finish_within_the_grace(site: &Site) {
     let mut fleet = site.start(&[("MCP_DRAIN_GRACE_S", "8")]);
     let kept = fleet.sandbox(json!({"image": PLAIN_IMAGE, "persistent": true}));
     let transient = fleet.sandbox(json!({"image": PLAIN_IMAGE}));
-    let short = fleet.start("run_bash", json!({"sandbox": transient, "command": "sleep 2; echo finished"}));
+    let command = "touch begun; until [ -e go ]; do sleep 0.1; done; echo finished";
+    let short = fleet.start("run_bash", json!({"sandbox": transient, "command": command}));
+    eventually("the short command runs", || fleet.sh_in(&transient, "ls").text.contains("begun").then_some(()));
     fleet.start("run_bash", json!({"sandbox": kept, "command": "sleep 4321", "timeout": 600}));
     eventually("the command runs", || site.processes(&kept).contains("sleep 4321").then_some(()));
     kill_process(Pid::from_child(&fleet.process), Signal::TERM).unwrap();
     eventually("new calls are refused", || fleet.sh_in(&kept, "true").text.contains("shutting down").then_some(()));
+    site.touch(&transient, "go");
     fleet.finish(short).done().says("finished");
     assert!(eventually("the fleet exits", || fleet.process.try_wait().unwrap()).success());
     assert_eq!(site.list("container"), [&*kept]);

@@ -31,7 +31,14 @@ fn a_persistent_sandbox_and_its_job_outlive_a_killed_fleet() {
     docker(&["create", "--label", site.label(), PLAIN_IMAGE]);
     docker(&["volume", "create", "--label", site.label()]);
     let mut fleet = site.start(&[]);
-    fleet.sh_in("dev", "touch b; sleep 1; cat file").done().says("kept").omits("old\n");
+    let command = "touch b; until [ -e c ]; do sleep 0.1; done; cat file";
+    let new = fleet.start("run_bash", json!({"sandbox": "dev", "command": command}));
+    eventually("the old command ends while the new one runs", || {
+        let processes = site.processes(&kept);
+        (processes.contains("-e c") && !processes.contains("-e b")).then_some(())
+    });
+    site.touch(&kept, "c");
+    fleet.finish(new).done().says("kept").omits("old\n");
     fleet.call("send_job_input", json!({"sandbox": "dev", "job_id": job, "text": "still here\n"})).ok();
     fleet
         .call("poll_job", json!({"sandbox": "dev", "job_id": job, "wait": 30, "cursor": 0}))

@@ -49,7 +49,11 @@ fn no_kill_leaves_a_store_that_fails_to_open_or_a_snapshot_that_fails_to_restore
     let mut client = scene.serve_with(&SETTINGS);
     // The longest wait before the kill, for each kind of call. It settles where most kills land in the call.
     let (mut windows, mut kills) = ([Duration::from_millis(10); 3], 0);
-    while kills < KILLS {
+    for round in 0.. {
+        if kills == KILLS {
+            break;
+        }
+        assert!(round < 20 * KILLS, "only {kills} kills landed inside a call");
         scribble(&scene, &mut random);
         let (before, chosen) = (files(&scene), random.choice(saved.keys().cloned()));
         let kind = match saved.len() {

@@ -47,7 +47,11 @@ fn a_journal_of_format_1_is_migrated_whatever_the_format_file_says() {
 #[test]
 fn no_kill_during_the_migration_loses_anything() {
     let (mut random, mut window, mut kills) = (fastrand::Rng::with_seed(3), Duration::from_millis(10), 0);
-    while kills < 20 {
+    for round in 0.. {
+        if kills == 20 {
+            break;
+        }
+        assert!(round < 400, "only {kills} kills landed inside the call");
         let (scene, store) = scene_with_store(1);
         let mut client = scene.serve();
         let call = client.start("list_state_snapshots", json!({}));

@@ -16,6 +16,27 @@ fn limit(process: u32, resource: Resource, value: u64) {
     prlimit(Pid::from_raw(process as i32), resource, Rlimit { current: Some(value), maximum: Some(value) }).unwrap();
 }
 
+/// The fields of a `stat` file in `/proc` that follow the program's name, from the state on.
+fn status_fields(path: impl AsRef<std::path::Path>) -> Vec<String> {
+    let stat = std::fs::read_to_string(path).unwrap_or_default();
+    stat.rsplit(") ").next().unwrap().split(' ').map(str::to_owned).collect()
+}
+
+fn cpu_ticks(process: u32) -> u64 {
+    status_fields(format!("/proc/{process}/stat"))[11..13].iter().map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+}
+
+/// Waits until no thread has anything to do. One that waits for a core counts as running, so load cannot fake this.
+fn wait_until_idle(process: u32) {
+    let mut idle_looks = 0;
+    eventually("the server has nothing left to do", || {
+        let mut threads = std::fs::read_dir(format!("/proc/{process}/task")).unwrap();
+        let is_idle = threads.all(|thread| status_fields(thread.unwrap().path().join("stat"))[0] == "S");
+        idle_looks = if is_idle { idle_looks + 1 } else { 0 };
+        (idle_looks == 5).then_some(())
+    });
+}
+
 fn request(id: usize, method: &str, params: &str) -> String {
     format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#)
 }
@@ -94,10 +115,10 @@ fn calls_wait_while_their_client_reads_no_replies() {
     let calls_done = || std::fs::read_to_string(scene.state.join("server.log")).unwrap_or_default().lines().count();
     (0..150).for_each(|id| writeln!(input, "{}", request(id, "tools/call", &read)).unwrap());
     eventually("the first replies are waiting", || (calls_done() >= 6).then_some(()));
+    wait_until_idle(server.id());
     // However far the server gets ahead of this reader, it has kept the replies in between.
     let mut replies = BufReader::new(server.stdout.take().unwrap()).split(b'\n');
     for received in 0..150 {
-        std::thread::sleep(std::time::Duration::from_millis(if received == 0 { 2000 } else { 0 }));
         assert!(calls_done() < received + 40, "{} calls ran for {received} replies read", calls_done());
         assert!(replies.next().unwrap().unwrap().len() > 1_333_000);
     }
@@ -211,19 +232,22 @@ fn every_tool_that_could_read_for_hours_stops_when_cancelled() {
         ("validate_csv_data", json!({"filepath": "vast.csv"})),
         ("search_and_replace", json!({"filepath": "vast.csv", "edits": edits})),
         ("write_file", json!({"filepath": "vast.csv", "content": "", "create_only": false, "if_match": "0"})),
-        ("run_bash", json!({"command": "cat vast.csv > /dev/null"})),
+        ("run_bash", json!({"command": "touch begun; cat vast.csv > /dev/null"})),
     ]
     .into_iter()
     .enumerate()
     {
-        let call = client.start(tool, arguments.clone());
-        // Lets the work begin. A call that is cancelled sooner has to stop too.
-        std::thread::sleep(std::time::Duration::from_millis(200));
+        let has_ended = || {
+            let log = std::fs::read_to_string(scene.state.join("server.log")).unwrap_or_default();
+            log.matches("\"outcome\"").count() > done
+        };
+        let (server, call) = (client.process.id(), client.start(tool, arguments.clone()));
+        let ticks = cpu_ticks(server);
+        // Some refuse so large a file at once.
+        let has_begun = || cpu_ticks(server) >= ticks + 5 || scene.has("begun") || has_ended();
+        eventually(&format!("{tool} {arguments} is at work"), || has_begun().then_some(()));
         client.notify("notifications/cancelled", json!({"requestId": call}));
-        eventually(&format!("{tool} {arguments} stops"), || {
-            let log = std::fs::read_to_string(scene.state.join("server.log")).ok()?;
-            (log.matches("\"outcome\"").count() > done).then_some(())
-        });
+        eventually(&format!("{tool} {arguments} stops"), || has_ended().then_some(()));
     }
     assert!(!Value::from(client.unclaimed.clone()).to_string().contains("rgument"), "{:?}", client.unclaimed);
 }

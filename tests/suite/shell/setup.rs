@@ -189,9 +189,8 @@ fn commands_get_the_persons_git_settings_and_no_helper() {
     let files = "echo .env > ignore; printf '[user]\nemail = work@example.com\n' > work
         mkdir -p .config/git; echo '*.bin -diff' > .config/git/attributes";
     host(&scene.outside, files);
-    // As version 0.1 left it, with a line that a command added.
-    let old = "[safe]\n\tdirectory = *\n[user]\n\tname = Agent\n\temail = agent@localhost\n\temail = old@example.com\n\
-               [alias]\n\tst = status\n";
+    // As a command left it.
+    let old = "[alias]\n\tst = status\n";
     fs::create_dir(scene.state.join("home")).unwrap();
     fs::write(scene.state.join("home/.gitconfig"), old).unwrap();
     host(&scene.root, "git init -q; touch .env a.bin");

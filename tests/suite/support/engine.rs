@@ -124,6 +124,15 @@ impl Site {
         }
     }
 
+    /// Makes a file in a sandbox's workspace, behind the fleet's back.
+    pub fn touch(&self, id: &str, name: &str) {
+        let path = format!("/workspace/{name}");
+        match &self.namespace {
+            None => docker(&["exec", id, "touch", &path]),
+            Some(namespace) => namespace.kubectl(&["exec", id, "--", "touch", &path]),
+        };
+    }
+
     /// Runs a subcommand in a sandbox, as the docs tell an operator to. On Kubernetes it must have the default image.
     pub fn operate(&self, id: &str, arguments: &[&str]) -> String {
         match &self.namespace {

@@ -88,8 +88,6 @@ struct Case {
     old: String,
     new: String,
     after: Vec<u8>,
-    /// The result of a literal replacement, if `old` happens to be in the file exactly.
-    literal: Option<Vec<u8>>,
 }
 
 fn case(random: &mut Rng, text: &str, has_braces: bool) -> Option<Case> {
@@ -122,24 +120,29 @@ fn case(random: &mut Rng, text: &str, has_braces: bool) -> Option<Case> {
 
     let form = random.choice(["UTF-8", "UTF-8 CRLF", "BOM", "BOM CRLF", "Latin-1", "Latin-1 CRLF", "UTF-16 CRLF"])?;
     let (before, after) = (render(&lines, level, 0) + "\n", render(&edited, level, 0) + "\n");
-    let literal = before.contains(&old).then(|| save(&before.replacen(&old, &new, 1), form)).flatten();
-    Some(Case { before: save(&before, form)?, old, new, after: save(&after, form)?, literal })
+    Some(Case { before: save(&before, form)?, old, new, after: save(&after, form)? })
 }
 
 fn sources(folders: &OsStr) -> BTreeMap<&'static str, Vec<PathBuf>> {
     let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for folder in env::split_paths(folders) {
-        for entry in
-            ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(Ord::cmp).build().flatten()
-        {
-            // A frozen sample ends in `.txt`, which keeps formatters away from it.
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let extension = name.trim_end_matches(".txt").rsplit_once('.').map(|(_, extension)| extension);
-            let language = LANGUAGES.into_iter().find(|each| extension == Some(each));
-            if let Some(language) = language.filter(|_| entry.metadata().is_ok_and(|data| data.len() < 60_000)) {
-                found.entry(language).or_default().push(entry.into_path());
-            }
+    let mut ahead: Vec<PathBuf> = env::split_paths(folders).collect();
+    while let Some(path) = ahead.pop() {
+        let data = path.symlink_metadata().unwrap();
+        if data.is_dir() {
+            ahead.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
+            continue;
         }
+        // A frozen sample ends in `.txt`, which keeps formatters away from it.
+        let name = path.to_string_lossy().trim_end_matches(".txt").to_owned();
+        let language = LANGUAGES.into_iter().find(|each| name.ends_with(&format!(".{each}")));
+        if let Some(language) = language
+            && data.len() < 60_000
+        {
+            found.entry(language).or_default().push(path);
+        }
+    }
+    for paths in found.values_mut() {
+        paths.sort();
     }
     found
 }
@@ -179,13 +182,9 @@ fn experiment(folders: &OsStr, seed: u64, total: u64) -> BTreeMap<&'static str, 
                 "refused: several matches"
             }
             bytes if reply.failed && bytes == case.before => "refused",
-            bytes if case.literal.as_ref() == Some(&bytes) && reply.text.contains("not re-indented") => {
-                "literal, with a note"
-            }
-            bytes if case.literal.as_ref() == Some(&bytes) => "literal",
             _ => "wrong",
         };
-        if ["wrong", "refused", "literal"].contains(&outcome) {
+        if ["wrong", "refused"].contains(&outcome) {
             println!("== {outcome}: {}\n{}\n-- new\n{}\n-- reply\n{}", path.display(), case.old, case.new, reply.text);
         }
         *tally.entry(outcome).or_default() += 1;

@@ -1,5 +1,6 @@
 //! The tools that read and write files.
 
 mod edits;
+mod mistakes;
 mod reads;
 mod rewrites;

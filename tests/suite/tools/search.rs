@@ -138,3 +138,44 @@ fn braces_with_no_comma_also_stand_for_themselves() {
     scene.put("t/{{name}}/{id}.py", "");
     scene.serve().call("search_workspace", json!({"pattern": "**/{{name}}/{id}.py"})).ok().says("Found 1 match");
 }
+
+#[test]
+fn a_word_is_found_however_it_is_stored() {
+    let scene = Scene::new();
+    scene.put("composed", "cà phê 한\n");
+    scene.put("decomposed", "ca\u{300} phe\u{302} \u{1112}\u{1161}\u{11ab}\n");
+    scene.put("late", [&b"1,Smith\n".repeat(40_000)[..], b"2,M\xfcller\n"].concat());
+    let mut client = scene.serve();
+    for (pattern, wanted) in [
+        ("cà phê 한", "composed\ndecomposed\n"),
+        ("ca\u{300} phe\u{302}", "composed\ndecomposed\n"),
+        ("Müller", "late\n"),
+    ] {
+        for option in ["literal", "multiline", "ignore_case"] {
+            let arguments = json!({"pattern": pattern, "output": "files", option: true});
+            assert_eq!(client.call("search_content", arguments).ok().text, wanted, "{pattern} {option}");
+        }
+    }
+}
+
+#[test]
+fn a_list_of_globs_is_each_of_them_and_documents_are_named() {
+    let scene = Scene::new();
+    for name in ["src/a.ts", "src/a.test.ts", "lib/b.tsx", "c.js", "Smith, J/d.md"] {
+        scene.put(name, "vat\n");
+    }
+    scene.put("slides.pptx", b"PK\x03\x04\0\0");
+    let mut client = scene.serve();
+    for (glob, wanted) in [
+        ("*.ts,*.tsx", "lib/b.tsx\nsrc/a.test.ts\nsrc/a.ts\n"),
+        ("src/*.{ts,js}, lib/*, !*.test.ts", "lib/b.tsx\nsrc/a.ts\n"),
+        ("*.js *.tsx", "c.js\nlib/b.tsx\n"),
+        ("Smith, J/*.md", "Smith, J/d.md\n"),
+    ] {
+        let arguments = json!({"pattern": "vat", "glob": glob, "output": "files"});
+        assert_eq!(client.call("search_content", arguments).ok().text, wanted);
+        let found = client.call("search_workspace", json!({"pattern": glob})).ok().text;
+        assert_eq!(found.split_once('\n').unwrap().1, wanted.trim_end());
+    }
+    client.call("search_content", json!({"pattern": "vat"})).ok().says("c.js").says("not searched: 'slides.pptx'");
+}

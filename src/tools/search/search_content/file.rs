@@ -1,12 +1,12 @@
 //! Runs a pattern over one file, in any encoding, in bounded memory, and in steps that can be cancelled.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, Read, Seek},
     path::Path,
 };
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use grep_matcher::{Match, Matcher, NoCaptures};
 use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, SearcherBuilder, Sink};
@@ -16,11 +16,15 @@ use super::pattern::SearchPattern;
 use crate::{
     documents::TextView,
     fs::Stat,
-    text::{document::Document, encoding, lines},
+    text::{
+        document::Document,
+        encoding::{self, Utf8Stream},
+        lines,
+    },
     tools::{files, search::SearchBudget},
 };
 
-/// The start of a file, which decides its encoding. A smaller file is read with one system call.
+/// The start of a file, which tells whether it is text. A smaller file is read with one system call.
 const FIRST_READ_BYTES: usize = 256 * 1024;
 
 /// Each thread may hold this much of a file. One that needs more waits its turn.
@@ -95,10 +99,11 @@ impl<'a> FileSearcher<'a> {
         Err(io::Error::other(format!("{what} over {limit}")))
     }
 
-    /// Whether the file at `path`, which was searched last, has text that only `read_file` can get at.
+    /// Whether the file at `path`, which was searched last, is a document whose text lies out of a search's reach.
     pub fn is_document(&self, path: &Path) -> bool {
-        [&b"%PDF-"[..], b"PK"].iter().any(|start| self.head.starts_with(start))
-            && TextView::of_document(path, &self.head).is_some()
+        const STARTS: [&[u8]; 3] = [b"%PDF-", b"PK", b"\xd0\xcf\x11\xe0"];
+        STARTS.iter().any(|start| self.head.starts_with(start))
+            && (TextView::of_document(path, &self.head).is_some() || files::is_document_name(path))
     }
 
     fn search_within(
@@ -124,17 +129,16 @@ impl<'a> FileSearcher<'a> {
             if size > max_bytes as u64 {
                 return Ok(FileOutcome::NeedsMoreMemory);
             }
-            let reread =
-                (!is_whole).then(|| file.rewind().and_then(|()| files::read_up_to(file, size, size))).transpose()?;
-            let document = Document::with_charset(reread.as_ref().unwrap_or(head), charset);
+            let mut whole = Cow::Borrowed(&head[..]);
+            if !is_whole {
+                file.rewind()?;
+                whole = files::read_up_to(file, size, size)?.into();
+            }
+            let Some(charset) = encoding::detect(&whole, true) else { return Ok(FileOutcome::Binary) };
+            let document = Document::with_charset(&whole, charset);
             searcher.search_slice(StoppableMatcher(matcher, search.budget), document.text().as_bytes(), sink)?;
         } else {
-            let encoding = (!charset.is_utf8()).then_some(charset.encoding);
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            let text = decoder
-                .encoding(encoding)
-                .bom_sniffing(encoding.is_some())
-                .build(head[charset.bom.len()..].chain(file));
+            let text = Utf8Stream::new(head[charset.bom.len()..].chain(file), charset);
             match searcher.search_reader(&*matcher, SteppedReader(lines::LfStream::new(text, head), search), sink) {
                 // The searcher's only error of its own is that a line does not fit.
                 Err(error) if error.raw_os_error().is_none() => return Ok(FileOutcome::NeedsMoreMemory),

@@ -3,6 +3,7 @@
 //! All files are searched in parallel to count their matches. Those on the page are then read again for their lines,
 //! so a late page takes no more memory than the first.
 
+mod accents;
 mod file;
 mod page;
 mod pattern;
@@ -46,7 +47,7 @@ struct Arguments {
     /// A folder or a file
     #[serde(default = "here")]
     path: String,
-    /// Only files like *.py
+    /// Only files like *.py or *.ts,*.tsx
     glob: Option<String>,
     /// The pattern is plain text
     #[serde(default)]
@@ -117,8 +118,13 @@ fn run(call: &Call, arguments: Arguments) -> Result<Reply> {
     call.check_cancelled()?;
     totals.note_page(call, &arguments, page.matches);
     super::note_gaps(&budget, &gaps, totals.lines == 0);
-    if totals.lines == 0 && tally.has_documents {
-        call.note("the text of PDF, Excel and Word files is not searched; read_file shows it");
+    let skipped = tally.documents.total;
+    if let Some(first) = tally.documents.into_sorted().pop() {
+        let more = if skipped > 1 { format!(" and {} more", skipped - 1) } else { String::new() };
+        call.note(format!(
+            "the text of documents is not searched: '{}'{more}; read_file shows PDF, Excel and Word files",
+            escape_name(&first)
+        ));
     }
     if totals.lines > 0 {
         return Ok(Reply::text(if page.matches > 0 {
@@ -151,7 +157,7 @@ fn count_matches(
         let mut counter = MatchCounter::default();
         let outcome = searcher.search(&file, &mut counter);
         if searcher.is_document(path) {
-            tally.lock().has_documents = true;
+            tally.lock().documents.offer(path.into());
         }
         if counter.0 > 0 {
             tally.lock().add(path, counter.0);
@@ -185,13 +191,9 @@ fn count_matches(
 
 /// A glob with a `/` may start at the searched folder or at the root, and one after `!` excludes.
 fn scope(call: &Call, place: &ResolvedPath, arguments: &Arguments) -> Result<GlobScope> {
-    let given = arguments.glob.as_deref().filter(|glob| !glob.is_empty());
-    let relative = |pattern| glob::relative(call.workspace(), pattern);
-    let excluded = given.and_then(|glob| glob.strip_prefix('!')).map(relative);
-    let wanted = given.filter(|_| excluded.is_none()).map(relative);
-    let wanted = wanted.map(|glob| if glob.ends_with('/') { glob + "**" } else { glob });
-    let excluded = GlobPatterns::new(excluded.as_deref().map(|glob| glob.trim_end_matches('/')))?;
-    Ok(GlobScope::new(place.path(), wanted.as_deref(), excluded, arguments.include_ignored)?.starting_at_either())
+    let (wanted, excluded) = glob::wanted_and_excluded(call.workspace(), arguments.glob.as_deref().unwrap_or_default());
+    let excluded = GlobPatterns::new(excluded.iter().map(String::as_str))?;
+    Ok(GlobScope::new(place.path(), &wanted, excluded, arguments.include_ignored)?.starting_at_either())
 }
 
 fn page_of_lines(

@@ -6,6 +6,7 @@
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use regex_syntax::ast::{self, Ast, ClassSet, ClassSetItem, RepetitionKind, RepetitionRange};
 
+use super::accents;
 use crate::error::{Failure, Result};
 
 const MAX_PATTERN_BYTES: usize = 64 * 1024;
@@ -117,11 +118,17 @@ impl PatternCost {
 impl SearchPattern {
     pub fn compile(pattern: &str, options: PatternOptions, cost: PatternCost) -> Result<Self> {
         let mut builder = RegexMatcherBuilder::new();
-        builder.fixed_strings(options.is_literal).case_insensitive(options.ignores_case);
+        builder.case_insensitive(options.ignores_case);
         builder.multi_line(true).crlf(true).line_terminator((!options.is_multiline).then_some(b'\n'));
         builder.size_limit(16 << 20).dfa_size_limit(8 << 20);
         // Files are searched with LF line ends.
-        let pattern = if options.is_multiline { pattern.replace("\r\n", "\n") } else { pattern.to_owned() };
+        let mut pattern = if options.is_multiline { pattern.replace("\r\n", "\n") } else { pattern.to_owned() };
+        if options.is_literal {
+            pattern = regex_syntax::escape(&pattern);
+        }
+        if !pattern.is_ascii() {
+            pattern = accents::in_any_spelling(&pattern);
+        }
         let matcher = builder.build(&pattern).map_err(|error| match error.kind() {
             grep_regex::ErrorKind::NotAllowed(_) => {
                 Failure::new("A pattern cannot match a line break, literal or not.")

@@ -28,13 +28,13 @@ impl Sink for MatchCounter {
 pub struct MatchTally {
     pub files: SmallestN<(OsString, usize)>,
     pub lines: usize,
-    /// Whether there was a PDF, Excel or Word file, whose text is out of reach.
-    pub has_documents: bool,
+    /// The PDF and office files, whose text is out of reach, and the first of them.
+    pub documents: SmallestN<OsString>,
 }
 
 impl MatchTally {
     pub fn new(max_files: usize) -> Self {
-        Self { files: SmallestN::new(max_files), lines: 0, has_documents: false }
+        Self { files: SmallestN::new(max_files), lines: 0, documents: SmallestN::new(1) }
     }
 
     pub fn add(&mut self, path: &Path, count: usize) {

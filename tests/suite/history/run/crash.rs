@@ -34,6 +34,7 @@ fn a_killed_undo_of_a_run_tears_no_file_and_the_next_one_finishes_it() {
     (0..FILES).for_each(|file| drop(scene.put(format!("app/{file}"), text("start", 0))));
     let (mut client, mut window, mut kills) = (scene.serve(), Duration::from_millis(30), 0);
     for round in 1.. {
+        assert!(round < 20 * KILLS, "only {kills} kills landed inside an undo");
         client.sh("mv app moved").done();
         client.sh("for f in moved/*; do { echo call; tail -n 1 $f; } > made; cat made > $f; done").done();
         (0..FILES).for_each(|file| drop(scene.put(format!("moved/{file}"), text("call", round))));
@@ -62,7 +63,11 @@ fn a_killed_undo_of_a_run_in_git_is_finished_by_the_next_one() {
     let (scene, mut random) = (repository(), Rng::with_seed(14));
     let (before, mut client) = (picture(&scene.root), scene.serve());
     let (mut window, mut kills) = (Duration::from_millis(100), 0);
-    while kills < KILLS {
+    for round in 0.. {
+        if kills == KILLS {
+            break;
+        }
+        assert!(round < 20 * KILLS, "only {kills} kills landed inside an undo");
         git(&mut client, "git checkout -qb work; git commit -qam one; git branch -qD mine");
         git(&mut client, "echo 3 >> a.txt; git commit -qam two; git tag v2; git stash drop -q");
         if random.bool() {

@@ -69,7 +69,7 @@ fn what_a_snippet_does_to_files_can_be_undone_even_after_a_time_out() {
     scene.put("a.txt", "old");
     let mut client = serve(&scene, "restricted");
     let code = "import pathlib, time\npathlib.Path('a.txt').write_text('new')\nprint('written')\ntime.sleep(600)";
-    let reply = client.call("run_sandbox_code", json!({"code": code, "timeout": 4})).refused();
+    let reply = client.call("run_sandbox_code", json!({"code": code, "timeout_sec": 4})).refused();
     reply.says("timed out after 4s\nwritten").says("1 modified");
     client.call("undo_change", json!({})).ok();
     scene.holds("a.txt", "old");

@@ -62,6 +62,7 @@ fn encodings_survive_edits_and_overwrites() {
         scene.holds("f", after);
     }
     scene.put("f", b"caf\xe9\r\n");
+    client.call("read_file", json!({"filepath": "f"})).ok();
     let overwrite = |content: &str, encoding: &str| json!({"filepath": "f", "content": content, "create_only": false, "encoding": encoding});
     client.edit("f", "caf", "猫").refused().says("U+732B");
     client.call("write_file", overwrite("猫\n", "")).refused().says("utf-8");
@@ -207,12 +208,14 @@ fn an_overwrite_agrees_with_the_encoding_that_it_declares() {
         (b"# coding: latin-1\r\n'\xe9'\r\n", "# coding: utf-8\n'é'\n", b"# coding: utf-8\r\n'\xc3\xa9'\r\n"),
     ] {
         let file = scene.put("f.py", before);
+        client.call("read_file", json!({"filepath": "f.py"})).ok();
         client.call("write_file", json!({"filepath": "f.py", "content": content, "create_only": false})).ok();
         assert_eq!(std::fs::read(file).unwrap(), after);
     }
     let mut create = |name, content| client.call("write_file", json!({"filepath": name, "content": content})).ok();
-    create("a.py", "# coding: latin-1\n'é'\n").says("declares another encoding");
-    create("b.py", "# coding: latin-1\n'e'\n").omits("declares");
+    create("a.py", "# coding: latin-1\n'é'\n").says("as it declares");
+    scene.holds("a.py", b"# coding: latin-1\n'\xe9'\n");
+    create("b.py", "# coding: latin-1\n'e'\n").omits("warning");
     create("c.py", "# coding: utf-8\n'é'\n").omits("declares");
     client.call("write_file", json!({"filepath": "new/.", "content": ""})).refused().says("directory");
 }

@@ -22,6 +22,7 @@ fn a_part_says_where_it_lies_and_a_whole_file_is_just_its_text() {
     scene.put("f", "\u{feff}a\r\nb\r\nc");
     let mut client = scene.serve();
     assert_eq!(read(&mut client, json!({})), "a\nb\nc");
+    assert_eq!(read(&mut client, json!({"view": "", "encoding": "", "offset": ""})), "a\nb\nc");
     assert_eq!(read(&mut client, json!({"limit": 2})), "a\nb\n[lines 1-2 of 3; continue with offset=2]");
     assert_eq!(read(&mut client, json!({"offset": -2, "line_numbers": true})), "2\tb\n3\tc\n[lines 2-3 of 3]");
     assert_eq!(read(&mut client, json!({"offset": i64::MIN})), "a\nb\nc");
@@ -39,6 +40,16 @@ fn a_file_above_the_limit_is_read_in_parts() {
     assert!(read(&mut client, json!({"offset": -2, "limit": 1})).contains("continue with offset=-1]"));
     assert!(read(&mut client, json!({"offset": -1, "line_numbers": true})).starts_with("3\tthrée\n[lines 3-3 of 3]"));
     assert!(read(&mut client, json!({"offset": 9})).contains("has 3 lines"));
+}
+
+#[test]
+fn a_large_file_is_decoded_where_its_ascii_ends() {
+    let scene = Scene::new();
+    scene.put("f", [&b"1,Smith\n".repeat(200_000)[..], b"2,M\xfcller\n"].concat());
+    let mut client = scene.serve();
+    for offset in [-1, 200_000] {
+        assert!(read(&mut client, json!({"offset": offset})).starts_with("2,Müller\n"));
+    }
 }
 
 #[test]

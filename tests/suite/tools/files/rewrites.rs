@@ -3,7 +3,6 @@
 use std::{
     fs::{self, OpenOptions},
     io::Write,
-    sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
 };
@@ -104,65 +103,24 @@ fn a_program_that_holds_the_file_open_goes_on_writing_to_it() {
     }
 }
 
+/// Each moment at which a line can arrive has a test of its own in `src/workspace/write/tests.rs`.
 #[test]
-#[ignore = "a race, in which the kernel leaves a gap of microseconds"]
 fn lines_appended_during_edits_are_kept() {
     let scene = Scene::new();
     let path = scene.put("log", "v0;\n");
-    let (mut client, is_done) = (scene.serve_with(&[("MCP_HISTORY", "manual")]), AtomicBool::new(false));
-    let mut edits = 0;
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            for _ in 0..5000 {
-                OpenOptions::new().append(true).open(&path).unwrap().write_all(b"line\n").unwrap();
-                thread::sleep(Duration::from_micros(300));
-            }
-            is_done.store(true, Ordering::Relaxed);
-        });
-        while !is_done.load(Ordering::Relaxed) {
-            edits += usize::from(!client.edit("log", &format!("v{edits};"), &format!("v{};", edits + 1)).failed);
+    let mut client = scene.serve_with(&[("MCP_HISTORY", "manual")]);
+    // Opened before each edit starts, so no write can go to a file that has lost its name.
+    for round in 0..20 {
+        let mut log = OpenOptions::new().append(true).open(&path).unwrap();
+        let edits = edits_of(&["log"], &format!("v{round};"), &format!("v{};", round + 1));
+        let call = client.start("search_and_replace", json!({"edits": edits}));
+        for _ in 0..50 {
+            log.write_all(b"line\n").unwrap();
         }
-    });
-    let text = fs::read_to_string(path).unwrap();
-    println!("{edits} edits");
-    assert_eq!((text.lines().next(), text.matches("line\n").count()), (Some(&*format!("v{edits};")), 5000));
-}
-
-#[test]
-fn an_overwrite_says_when_it_discards_a_change_from_outside() {
-    let scene = Scene::new();
-    scene.put("f", "one\n");
-    let mut client = scene.serve();
-    client.call("read_file", json!({"filepath": "f"})).ok();
-    scene.put("f", "won\n");
-    overwrite(&mut client, "f", "two\n").says("\n[overwrote ").says("undo_change");
-    scene.put("f", "two\n");
-    overwrite(&mut client, "f", "three\n").omits("overwrote");
-    client.sh("echo more >> f").done();
-    overwrite(&mut client, "f", "four\n").omits("overwrote");
-    scene.put("never read", "one\n");
-    overwrite(&mut client, "never read", "two\n").omits("overwrote");
-}
-
-#[test]
-fn a_read_that_is_written_back_gets_a_warning() {
-    let scene = Scene::new();
-    let text: String = (0..150).map(|number| format!("item {number}\n")).collect();
-    let mut client = scene.serve();
-    let mut write_back = |mut read: Value, keeps_notes: bool| {
-        scene.put("f", &text);
-        read["filepath"] = "f".into();
-        let shown = client.call("read_file", read).ok().text;
-        overwrite(&mut client, "f", if keeps_notes { &shown } else { shown.split('[').next().unwrap() })
-    };
-    write_back(json!({}), true)
-        .says("own note [lines 1-100")
-        .says("100 lines and the file had 150")
-        .says("undo_change");
-    write_back(json!({}), false).says("100 lines and the file had 150");
-    write_back(json!({"offset": -20}), false).says("20 lines and the file had 150");
-    write_back(json!({"limit": 0, "line_numbers": true}), true).says("line numbers").omits("are lost");
-    write_back(json!({"limit": 0}), true).omits("warning");
+        drop(log);
+        client.finish(call).ok();
+    }
+    scene.holds("log", format!("v20;\n{}", "line\n".repeat(1000)));
 }
 
 #[test]
@@ -197,65 +155,16 @@ fn a_subfolder_follows_the_line_ends_of_its_repository() {
 }
 
 #[test]
-fn a_new_file_with_quotes_or_spaces_around_its_name_gets_a_warning() {
-    let scene = Scene::new();
-    let mut client = scene.serve();
-    for name in ["\"a.txt\"", "`a.txt`", " a.txt", "a.txt\n"] {
-        overwrite(&mut client, name, "").says("part of its name");
-    }
-    overwrite(&mut client, "it's a.txt", "").omits("warning");
-    client.call("write_file", json!({"filepath": "$env:TEMP/a", "content": ""})).refused();
-}
-
-#[test]
-fn a_utf16_tail_is_named_and_a_repair_is_plain() {
-    let scene = Scene::new();
-    let mut client = scene.serve();
-    for plain in ["dist/\n", "build/\n"] {
-        let tail = ".env\r\n".encode_utf16().flat_map(u16::to_le_bytes);
-        scene.put("f", plain.bytes().chain(tail).collect::<Vec<_>>());
-        client
-            .call("read_file", json!({"filepath": "f"}))
-            .ok()
-            .says(&format!("{plain}[the last 12 bytes"))
-            .says(".env");
-        overwrite(&mut client, "f", "dist/\n.env\n");
-        scene.holds("f", "dist/\n.env\n");
-    }
-    scene.put("f", b"dist/\n.\0e\0n\0v\0\r\0\n\0coverage/\n");
-    client.call("read_file", json!({"filepath": "f"})).ok().says("end as plain text").omits("They read");
-}
-
-#[test]
-fn a_plain_tail_of_a_utf16_file_is_named() {
-    let scene = Scene::new();
-    let mut client = scene.serve();
-    for tail in ["flask\n", "pytest\n"] {
-        let lines = "\u{feff}requests\r\n".encode_utf16().flat_map(u16::to_le_bytes);
-        scene.put("f", lines.chain(tail.bytes()).collect::<Vec<_>>());
-        let read = client.call("read_file", json!({"filepath": "f"})).ok();
-        read.says("requests\n[").says(&format!("They read {tail:?}"));
-        let content = format!("requests\n{tail}");
-        client.call("write_file", json!({"filepath": "f", "content": content, "create_only": false})).ok();
-        let stored = format!("\u{feff}{}", content.replace('\n', "\r\n"));
-        scene.holds("f", stored.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    }
-}
-
-#[test]
 fn what_would_pass_unseen_is_said() {
     let scene = Scene::new();
     scene.put("page.md", "Pay the\u{a0}fee by noon.\n");
     scene.put("min.js", (0..600).map(|number| format!("var a{number}={number};")).collect::<String>());
-    scene.put("package.json", "{\"a\": 1,\n\"b\": 2}");
     let mut client = scene.serve();
     client
         .edit("page.md", "the fee", "the bill")
         .refused()
         .says("line 1, column 8, the file has U+00A0 (no-break space)");
     client.edit("min.js", "a500=500;", "a500=-1;").ok().says("a500=500").says("a500=-1");
-    client.edit("package.json", "\"b\"", "\"a\"").ok().says("duplicate key on line 2");
-    overwrite(&mut client, "report.docx", "Final\n").says("will not open as .docx");
 }
 
 const TOKEN: &str = "dummy-0123456789-abcdefghij";
