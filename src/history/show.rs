@@ -211,7 +211,7 @@ impl History {
 
     /// The versions of `path` from the last recorded one back, for as long as calls alone have changed it since
     /// `since`. The version that the earliest of those calls found comes last. Empty if history cannot tell.
-    pub fn versions_left_by_calls(&self, path: &Path, since: SystemTime) -> Vec<crate::tree::Entry> {
+    pub fn versions_left_by_calls(&self, path: &Path, since: SystemTime) -> Vec<Entry> {
         let (path, since) = (RelPath::from(path), Timestamp::try_from(since).unwrap_or_default().as_second());
         let found = self.wait_for_session(&mut Vec::new(), |session| {
             let recent = session.store.changes.iter().rev().take_while(|change| change.time.seconds() >= since);

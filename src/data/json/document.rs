@@ -1,8 +1,9 @@
-//! One JSON document, from text to value.
+//! One JSON document, as text.
 
-use std::io::Read;
+use std::{borrow::Cow, fmt::Display, io::Read};
 
-use serde::de::DeserializeOwned;
+use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::{
     error::{Failure, Result},
@@ -11,20 +12,22 @@ use crate::{
 
 pub const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 
-/// The inner error is the text's fault. The outer one is a limit of ours.
-pub fn parse<T: DeserializeOwned>(text: &str, format: Format) -> Result<Result<T, SyntaxError>> {
-    let error = match serde_json::from_str(text) {
-        Ok(value) => return Ok(Ok(value)),
-        Err(error) => error,
-    };
+/// `text` as plain JSON, without the comments that its `format` may allow. The inner error is the text's fault, and
+/// the outer one a limit of ours.
+pub fn plain(text: &str, format: Format) -> Result<Result<Cow<'_, str>, SyntaxError>> {
+    if serde_json::from_str::<IgnoredAny>(text).is_ok() {
+        return Ok(Ok(text.into()));
+    }
     if let Err(Finding::Invalid(error)) = format.check(text) {
         return Ok(Err(error));
     }
-    let with_comments = || jsonc_parser::parse_to_serde_value(text, &Default::default()).ok();
-    (format == Format::JsonWithComments).then(with_comments).flatten().map(Ok).ok_or_else(|| {
-        Failure::new(format!("The JSON is well formed, but beyond what can be checked: {error}."))
-            .hint("It may nest 127 levels deep, its numbers must fit a 64-bit float, and its strings must be Unicode.")
-    })
+    let value: Value = jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(beyond_limits)?;
+    Ok(Ok(value.to_string().into()))
+}
+
+pub fn beyond_limits(error: impl Display) -> Failure {
+    Failure::new(format!("The JSON is well formed, but beyond what can be checked: {error}."))
+        .hint("It may nest 127 levels deep, its numbers must fit a 64-bit float, and its strings must be Unicode.")
 }
 
 /// The error with its line, and the likely cause where the parser's words do not give it.

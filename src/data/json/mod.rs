@@ -3,7 +3,6 @@
 //! A schema is a program: it can ask for any time, stack and memory, and the validator cannot be interrupted.
 //! So [`check`] belongs in a process that can be ended, never in the server's own.
 
-mod compact;
 mod document;
 mod schema;
 
@@ -14,8 +13,7 @@ use std::{
     sync::Arc,
 };
 
-use compact::CompactJson;
-use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
+use jsonschema::{ValidationError, Validator, error::ValidationErrorKind, json::JsonText};
 pub use schema::BUILT_IN;
 use schema::Schema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -28,6 +26,9 @@ use crate::{
     error::{Failure, Result},
     text::syntax::{Format, SyntaxError},
 };
+
+/// Quoting a wrong value builds all of it, in twenty times the size of its text, and it may be the whole document.
+const MAX_QUOTED_DOCUMENT_BYTES: usize = 4 << 20;
 
 /// Opens the workspace file at a path.
 pub type FileOpener = dyn Fn(&str) -> Result<File> + Send + Sync;
@@ -93,9 +94,9 @@ fn is_lines(text: &str) -> bool {
 }
 
 struct JsonChecker<'a> {
-    validator: Validator<CompactJson>,
+    validator: Validator<JsonText>,
     /// Taken away once it has found something to note.
-    with_formats: Option<Validator<CompactJson>>,
+    with_formats: Option<Validator<JsonText>>,
     report: ValidationReport<JsonProblem>,
     early: &'a dyn Fn(ValidationReport<JsonProblem>),
 }
@@ -110,14 +111,13 @@ impl JsonChecker<'_> {
             self.document(text, Format::Json)
         } else {
             self.report.note("data is not JSON text, so it was checked as a string");
-            self.value(&CompactJson::of_string(text), None);
-            Ok(())
+            self.value(&serde_json::Value::from(text).to_string(), None)
         }
     }
 
     fn document(&mut self, text: &str, format: Format) -> Result<()> {
-        match document::parse(text, format)? {
-            Ok(value) => self.value(&value, None),
+        match document::plain(text, format)? {
+            Ok(plain) => self.value(&plain, None)?,
             Err(error) => {
                 self.syntax_error(&error);
                 if is_lines(text) {
@@ -147,8 +147,8 @@ impl JsonChecker<'_> {
                 }
                 records += 1;
                 let beyond = |failure| Failure::new(format!("Line {line}: {failure}"));
-                match document::parse(record, Format::Json).map_err(beyond)? {
-                    Ok(value) => self.value(&value, Some(line)),
+                match document::plain(record, Format::Json).map_err(beyond)? {
+                    Ok(plain) => self.value(&plain, Some(line)).map_err(beyond)?,
                     Err(error) => {
                         if records == 1 && record.trim() == "[" {
                             self.report.note("it looks like one JSON array; named .json, it would be checked whole");
@@ -170,11 +170,12 @@ impl JsonChecker<'_> {
         self.report.error(|| JsonProblem { path: String::new(), message: document::describe(error), line });
     }
 
-    fn value(&mut self, document: &CompactJson, line: Option<usize>) {
-        let value = document.root();
+    fn value(&mut self, text: &str, line: Option<usize>) -> Result<()> {
+        let document = JsonText::parse(text.as_bytes()).map_err(document::beyond_limits)?;
+        let (value, quotes_value) = (document.root(), text.len() <= MAX_QUOTED_DOCUMENT_BYTES);
         let problem = |error: &ValidationError| JsonProblem {
             path: clip(error.instance_path(), 300),
-            message: describe(error),
+            message: describe(error, quotes_value),
             line,
         };
         if self.validator.is_valid(value) {
@@ -186,7 +187,7 @@ impl JsonChecker<'_> {
                 ));
                 self.with_formats = None;
             }
-            return;
+            return Ok(());
         }
         if self.report.valid
             && let Err(first) = self.validator.validate(value)
@@ -198,17 +199,19 @@ impl JsonChecker<'_> {
         for error in self.validator.iter_errors(value) {
             self.report.error(|| problem(&error));
         }
+        Ok(())
     }
 }
 
 /// The validator's message, with the value cut short and, where every choice failed, the reason for each.
-fn describe(error: &ValidationError) -> String {
+fn describe(error: &ValidationError, quotes_value: bool) -> String {
     let brief = |error: &ValidationError, most| match error.kind() {
         ValidationErrorKind::PropertyNames { .. } => clip(error, most),
         ValidationErrorKind::BacktrackLimitExceeded { .. } => {
             "undecided: the schema's pattern backtracks too much on this value; simplify the pattern".to_owned()
         }
-        _ => clip(error.masked_with(clip(error.instance(), 80)), most),
+        _ if quotes_value => clip(error.masked_with(clip(error.instance(), 80)), most),
+        _ => clip(error.masked_with("the value"), most),
     };
     let (ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context }) = error.kind() else {
         return brief(error, 400);

@@ -2,11 +2,13 @@
 
 use std::{path::Path, sync::Arc};
 
-use jsonschema::{Draft, ReferencingError, Retrieve, Uri, ValidationError, Validator, error::ValidationErrorKind};
+use jsonschema::{
+    Draft, ReferencingError, Retrieve, Uri, ValidationError, Validator, error::ValidationErrorKind, json::JsonText,
+};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
-use super::{FileOpener, compact::CompactJson, describe, document, format_of, text_of};
+use super::{FileOpener, describe, document, format_of, text_of};
 use crate::{
     data::report::clip,
     error::{Failure, Result},
@@ -57,18 +59,18 @@ impl Schema {
         Ok(Self { root, files: SchemaFiles { open, folder: format!("file:///{folder}"), published } })
     }
 
-    pub fn compile(&self) -> Result<Validator<CompactJson>> {
+    pub fn compile(&self) -> Result<Validator<JsonText>> {
         self.options().build(&self.root).map_err(|error| malformed(&error))
     }
 
     /// From draft 2019-09 on, `format` only annotates. This gives a validator that holds data to it all the same.
-    pub fn compile_with_formats(&self, plain: &Validator<CompactJson>) -> Option<Validator<CompactJson>> {
+    pub fn compile_with_formats(&self, plain: &Validator<JsonText>) -> Option<Validator<JsonText>> {
         let is_needed = !matches!(plain.draft(), Draft::Draft4 | Draft::Draft6 | Draft::Draft7)
             && self.root.to_string().contains("\"format\"");
         if is_needed { self.options().should_validate_formats(true).build(&self.root).ok() } else { None }
     }
 
-    fn options(&self) -> jsonschema::ValidationOptions<'static, Arc<dyn Retrieve>, CompactJson> {
+    fn options(&self) -> jsonschema::ValidationOptions<'static, Arc<dyn Retrieve>, JsonText> {
         // No file has this name, so a reference to a neighbour is never taken for one to the root.
         let base = format!("{}%00", self.files.folder);
         jsonschema::options_for().with_base_uri(base).with_retriever(self.files.clone())
@@ -93,9 +95,10 @@ fn read(open: &FileOpener, path: &str) -> Result<Value> {
 }
 
 fn parse(text: &str, format: Format) -> Result<Value> {
-    document::parse(text, format)?.map_err(|error| {
+    let text = document::plain(text, format)?.map_err(|error| {
         Failure::new(format!("The schema is {}", document::describe(&error))).hint("Mend it, then call again.")
-    })
+    })?;
+    serde_json::from_str(&text).map_err(document::beyond_limits)
 }
 
 fn with_choices(failure: Failure, given: &str) -> Failure {
@@ -112,7 +115,7 @@ fn malformed(error: &ValidationError) -> Failure {
             return Failure::new(format!("A $ref in the schema cannot be followed. {}", clip(source, 2000)));
         }
         ValidationErrorKind::Referencing(cause) => clip(cause, 300),
-        _ => format!("at '{}', {}", clip(error.instance_path(), 200), describe(error)),
+        _ => format!("at '{}', {}", clip(error.instance_path(), 200), describe(error, true)),
     };
     Failure::new(format!("The schema is malformed: {cause}")).hint("Mend the schema. Drafts 4 to 2020-12 are known.")
 }

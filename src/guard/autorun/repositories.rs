@@ -93,7 +93,7 @@ impl KnownFolder {
     fn set_entries(&mut self, entries: Vec<(OsString, FileKind)>) {
         let has = |wanted: &str| entries.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
         self.is_work_tree = has(".git");
-        self.is_bare = has("HEAD") && (has("commondir") || (has("objects") && has("refs")));
+        self.is_bare = crate::workspace::git::is_git_dir(has);
         let mut earlier = std::mem::take(&mut self.subfolders);
         let folders = entries.into_iter().filter(|(name, kind)| *kind == FileKind::Dir && name != ".git");
         self.subfolders =

@@ -6,16 +6,19 @@ use super::{MIB, capped};
 use crate::support::Scene;
 
 #[test]
-fn json_of_64_mib_gets_a_verdict_in_a_sandbox() {
+fn json_of_64_mib_gets_a_verdict_where_there_is_memory_and_20_mib_in_a_sandbox() {
     let scene = Scene::new();
     let records = r#"{"id": 1234567, "name": "some name", "tags": ["a tag"]}, "#.repeat(1_170_000);
     let document = |size: usize| format!("[{records}0{}]", " ".repeat(size - records.len() - 3));
-    let mut client = capped(&scene);
+    let mut client = scene.serve_with(&[("MCP_HISTORY", "manual"), ("MCP_TOOLSETS", "data")]);
     let arguments = json!({"filepath": "a.json", "schema_name_or_dict": r#"{"type": "object"}"#});
     scene.put("a.json", document(64 * MIB));
     assert_eq!(client.call("validate_json_data", arguments.clone()).record()["error_count"], 1);
+    capped(&scene).call("validate_json_data", arguments.clone()).refused().says("256 MiB of memory").says(".jsonl");
     scene.put("a.json", document(64 * MIB + 1));
-    client.call("validate_json_data", arguments).refused().says("64 MiB");
+    client.call("validate_json_data", arguments.clone()).refused().says("64 MiB");
+    scene.put("a.json", format!("[{}0]", &records[..records.len() / 1_170_000 * 370_000]));
+    assert_eq!(capped(&scene).call("validate_json_data", arguments).record()["error_count"], 1);
 }
 
 #[test]
