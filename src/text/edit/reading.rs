@@ -37,7 +37,8 @@ impl MarginMatch<'_> {
         let shifted: String = new.split_inclusive('\n').flat_map(|line| [margin, line]).collect();
         let [odd_literally, odd_shifted, odd_reindented] =
             [&literal, &shifted, reindented.unwrap_or(&shifted)].map(|text| self.impossible_steps(text));
-        if starts_at_a_word && new.starts_with([' ', '\t']) && odd_literally[0] && odd_reindented[0] {
+        let is_doubled = (odd_literally[0] && odd_reindented[0]) || filled(old).skip(1).any(|line| line == first);
+        if starts_at_a_word && new.starts_with([' ', '\t']) && is_doubled {
             // `new` repeats the indentation that `old` left out.
             return Reading::Unclear;
         } else if filled(&literal).eq(filled(reindented.unwrap_or(&shifted))) {
@@ -104,8 +105,8 @@ impl MarginMatch<'_> {
             }
             let opener = if below.trim_start().starts_with([')', ']', '}']) { open_brackets.pop() } else { None };
             // A closing bracket stands under the line that opened it or, in some styles, under what it holds.
-            let closes_halfway = opener.is_some_and(|opener| opener < depth && depth < above_depth);
-            steps.push(closes_halfway || self.mixes_tabs(below) || !self.can_follow(above, below));
+            let closes_elsewhere = opener.is_some_and(|opener| depth != opener && depth < above_depth);
+            steps.push(closes_elsewhere || self.mixes_tabs(below) || !self.can_follow(above, below));
         }
         steps
     }

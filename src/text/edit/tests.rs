@@ -83,6 +83,8 @@ fn two_possible_readings_are_refused_unless_the_edit_is_forced() {
         ("if a:\n    b\n", "b", "    b\n    c"),
         ("f {\n    a;\n    b;\n}\n", "a;", "a;\n#endif"),
         ("db:\n  ssl: true\n", "ssl: true", "ssl:\n  verify: true"),
+        ("a:\n  b:\n    c\n", "b:\n    c", "    c"),
+        ("if a {\n    } else {\n        b\n", "} else {", "if c {\n  } else {\n}"),
         ("do\n  b\nend\n", "b", "if x\n  b\nend"),
     ] {
         assert_eq!(edit(text, old, new, false), Err(EditError::TwoReadings(2)), "{new}");
