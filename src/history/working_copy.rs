@@ -6,9 +6,14 @@ use std::{
     time::Instant,
 };
 
+use parking_lot::Mutex;
+
 use super::{
     coverage::Coverage,
-    model::{clock::Clock, git::GitFolder},
+    model::{
+        clock::Clock,
+        git::{GitFolder, ObjectWrites},
+    },
     store::Store,
     walk::{TreeWalk, watched::FileWatch},
 };
@@ -29,6 +34,7 @@ pub struct Activity {
     pub progress: AtomicU64,
     /// How many threads wait for the store.
     pub waiting: AtomicUsize,
+    pub object_writes: Mutex<ObjectWrites>,
 }
 
 #[derive(Clone, Copy)]

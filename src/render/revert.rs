@@ -183,6 +183,9 @@ fn explain(reason: &SkipReason) -> (String, String) {
         SkipReason::ChangedSince => CHANGED_SINCE.into(),
         SkipReason::PlaceTaken(path) => format!("it cannot move back to {path}, which is taken"),
         SkipReason::GoesWith(path) => format!("it is one database with {path}, which cannot go back"),
+        SkipReason::WholeStore => {
+            "a version control's store goes back only whole, and part of this one must stay".into()
+        }
         SkipReason::DatabaseOpen => "a program has this database open; stop it, then try again".into(),
         SkipReason::NoCopyOfPresent(reason) => {
             format!("not covered, so never overwritten or deleted: {}", untracked_reason(*reason))

@@ -3,10 +3,10 @@
 use std::{collections::BTreeSet, io, time::Instant};
 
 use super::{
-    bulk::{has_broken_refs, missing_pruned},
     items::{git_path, hash_kind_of, items_of},
     object_set::ObjectSet,
     plan::{GitPlan, RepositoryPlan, lock_name, lock_paths},
+    pruned::{has_broken_refs, missing_pruned},
     reflog,
     report::{GitReport, GitSkipReason, SkippedGitMove},
     scan::GitScanner,

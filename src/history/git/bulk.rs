@@ -1,20 +1,18 @@
 //! Copies of git's objects: making them within a budget and a deadline, and keeping those that get pruned.
 
-use std::{collections::BTreeMap, os::unix::fs::FileExt, time::Instant};
-
-use super::{
-    copies::read_copy,
-    items::{hash_kind_of, items_of},
-    object_set::{ObjectSet, pack_part},
-    scan::GitScanner,
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    os::unix::fs::FileExt,
+    time::Instant,
 };
+
+use super::{object_set::is_in_pack_folder, scan::GitScanner};
 use crate::{
     fs::Dir,
     history::{
         error::{HistoryError, Result},
-        model::git::{GitContent, GitFile, GitNotice, GitRecord, GitRole, PIECE_BYTES, RepositoryId},
+        model::git::{GitContent, GitFile, GitNotice, GitRecord, PIECE_BYTES},
         notice::Notice,
-        store::Store,
     },
     tree::RelPath,
 };
@@ -57,7 +55,7 @@ impl GitScanner<'_> {
         }
         waiting.sort_unstable();
         let mut room = self.make_room(waiting.iter().map(|(bytes, ..)| *bytes))?;
-        let mut open = None;
+        let (mut open, mut with_new_pack) = (None, BTreeSet::new());
         for (bytes, id, path) in waiting {
             if bytes > room {
                 backlog.unfit_bytes += bytes;
@@ -78,9 +76,15 @@ impl GitScanner<'_> {
             let copied_before = file.copied_bytes();
             self.copy_pieces(dir, &path, &mut file, Some(deadline))?;
             backlog.pending += u64::from(!file.is_copied() && Instant::now() >= deadline);
+            if file.is_copied() && is_in_pack_folder(&path) {
+                with_new_pack.insert(id);
+            }
             if file.copied_bytes() > copied_before {
                 self.store.record_git(GitRecord::Seen(id, path, Some(file)))?;
             }
+        }
+        for id in with_new_pack {
+            self.forget_repacked(id, 0)?;
         }
         Ok(backlog)
     }
@@ -145,55 +149,4 @@ impl GitScanner<'_> {
         }
         Ok(budget.saturating_sub(self.store.git.bulk_bytes()))
     }
-
-    /// Drops the files pruned at `serial` whose objects were only packed anew. True if a ref has lost its object.
-    pub(super) fn sift_pruned(&mut self, id: RepositoryId, serial: u64) -> Result<bool> {
-        let Some(Ok(Some(dir))) = self.store.git.get(id).map(|it| self.copy.open_git_folder(&it.folder)) else {
-            return Ok(false);
-        };
-        let missing = missing_pruned(self.store, id, &dir, serial)?;
-        // Until the new pack has its copy, the old files are the only ones.
-        let pruned = self.store.git.get(id).filter(|it| it.uncopied.is_empty()).into_iter().flat_map(|it| &it.pruned);
-        let repacked = pruned.filter(|(path, it)| it.serial >= serial && missing.binary_search(path).is_err());
-        let repacked: Vec<_> = repacked.map(|(path, _)| path.clone()).collect();
-        repacked.into_iter().try_for_each(|path| self.store.record_git(GitRecord::Pruned(id, path, None)))?;
-        Ok(!missing.is_empty() && has_broken_refs(self.store, id, &dir)?)
-    }
-}
-
-/// The repository's pruned files, from `serial` on, that hold an object which it no longer has in any form.
-pub fn missing_pruned(store: &mut Store, id: RepositoryId, dir: &Dir, serial: u64) -> Result<Vec<RelPath>> {
-    let Some(repository) = store.git.get(id) else { return Ok(Vec::new()) };
-    let mut pruned = repository.pruned.iter().filter(|(_, pruned)| pruned.serial >= serial).peekable();
-    if pruned.peek().is_none() {
-        return Ok(Vec::new());
-    }
-    let present = ObjectSet::read(dir, &repository.files, hash_kind_of(&mut store.objects, &repository.files)?);
-    let (mut missing, mut packs) = (Vec::new(), BTreeMap::new());
-    for (path, _) in pruned {
-        let is_there = if path.split().0 == b"objects/pack" {
-            let index_path = pack_part(path, "idx");
-            if !packs.contains_key(&index_path) {
-                let gone = repository.pruned.get(&index_path).map(|pruned| &pruned.file);
-                let index = read_copy(&mut store.objects, gone.or(repository.files.get(&index_path)))?;
-                packs.insert(index_path.clone(), index.is_some_and(|index| present.has_all_in(&index)));
-            }
-            packs[&index_path]
-        } else {
-            present.has_loose(path)
-        };
-        if !is_there {
-            missing.push(path.clone());
-        }
-    }
-    Ok(missing)
-}
-
-/// Whether some ref names an object that is not there.
-pub fn has_broken_refs(store: &mut Store, id: RepositoryId, dir: &Dir) -> Result<bool> {
-    let Some(repository) = store.git.get(id) else { return Ok(false) };
-    let present = ObjectSet::read(dir, &repository.files, hash_kind_of(&mut store.objects, &repository.files)?);
-    let items = items_of(&mut store.objects, &repository.files)?.unwrap_or_default();
-    let mut refs = items.iter().filter(|(path, _)| matches!(GitRole::of(path), GitRole::Ref | GitRole::Head));
-    Ok(refs.any(|(_, value)| present.lacks_target_of(value)))
 }

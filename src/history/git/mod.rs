@@ -4,6 +4,7 @@
 
 mod apply;
 mod bulk;
+mod cached_sizes;
 mod copies;
 mod coverage;
 mod identify;
@@ -12,6 +13,8 @@ mod items;
 mod object_set;
 mod plan;
 mod preserve;
+mod pruned;
+mod ref_format;
 mod reflog;
 mod report;
 mod rewind;
@@ -23,9 +26,10 @@ mod walk;
 mod write;
 
 pub(super) use apply::apply;
+pub(super) use cached_sizes::clear_stale_sizes;
 pub use coverage::GitCoverage;
 pub(super) use plan::GitPlan;
-pub(super) use preserve::{has_current_copy, is_in_repository};
+pub(super) use preserve::{has_current_copy, is_in_repository, note_object_write};
 pub use report::{GitReport, GitSkipReason, SkippedGitMove};
 pub(super) use scan::{GitScanner, remove_stale_locks};
 pub(super) use snapshot::{plan_restore, snapshot};

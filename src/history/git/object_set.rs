@@ -69,6 +69,10 @@ impl<'a> ObjectSet<'a> {
     }
 }
 
+pub fn is_in_pack_folder(path: &RelPath) -> bool {
+    path.split().0 == b"objects/pack"
+}
+
 /// The file with this extension that belongs to the same pack as `path`.
 pub fn pack_part(path: &RelPath, extension: &str) -> RelPath {
     RelPath::from(path.as_path().with_extension(extension).as_path())

@@ -14,7 +14,7 @@ use crate::{
         working_copy::WorkingCopy,
     },
     tree::{RelPath, stat_at},
-    writers::log::Place,
+    writers::log::{Action, Place},
 };
 
 /// The innermost repository that holds `place`, and the path in its git folder.
@@ -41,6 +41,20 @@ pub fn has_current_copy(store: &Store, copy: WorkingCopy, place: &Place, needs_b
     // Git touches an object whenever it would have written it again.
     let has_same_time = known.mtime == stat.mtime || role == GitRole::Object;
     known.stamp.matches(&stat) || ((known.inode, known.size) == (stat.inode, stat.size) && has_same_time)
+}
+
+/// Tells the scans to come what a command is about to do to `place`, if that is an object file.
+pub fn note_object_write(store: &Store, copy: WorkingCopy, place: &Place, action: Action, is_git: impl Fn() -> bool) {
+    let Some((id, repository, path)) = locate(store, place) else { return };
+    if repository.files.get(&path).is_none_or(|file| file.role(&path) != GitRole::Object) {
+        return;
+    }
+    let writes = &copy.activity.object_writes;
+    if action == Action::Remove && is_git() {
+        writes.lock().pruned_by_git.insert((id, path));
+    } else if action == Action::Overwrite && !is_git() {
+        writes.lock().overwritten.entry(id).or_default().insert(path);
+    }
 }
 
 impl GitScanner<'_> {

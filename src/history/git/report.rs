@@ -27,6 +27,8 @@ pub enum GitSkipReason {
     PartlyChangedSince,
     /// Its work tree has another commit or branch checked out by now.
     CheckoutMoved,
+    /// The state of its work tree's merge or rebase has changed since, and is valid only as a whole.
+    OperationChanged,
     NewRepository,
     RepositoryGone,
     NoCopy,

@@ -8,6 +8,7 @@ use super::{
     copies::{has_copy, read_copy},
     index_file,
     items::{checkouts, git_path},
+    ref_format::RefFormat,
     report::GitSkipReason,
     staged::staged_hash,
 };
@@ -27,6 +28,7 @@ const MAX_MERGED_ITEM_BYTES: u64 = 16 << 20;
 pub struct GitRewind<'a> {
     pub objects: &'a mut Objects,
     pub hash_kind: Kind,
+    pub ref_format: RefFormat,
     /// The present at first.
     pub items: GitFiles,
     /// Each from the value that stays to the one that was wanted.
@@ -38,7 +40,11 @@ impl GitRewind<'_> {
     pub fn take_back(&mut self, diffs: &[ItemDiff], recorded: &[Checkout]) -> Result<()> {
         let mut moved = checkouts(&self.items);
         moved.retain(|now| !recorded.is_empty() && now.commit.is_some() && !recorded.contains(now));
-        let has_reftable = diffs.iter().any(|diff| GitRole::of(&diff.path) == GitRole::Reftable);
+        let leaves_refs = diffs.iter().any(|diff| self.ref_format.forbids(diff));
+        let operations = diffs.iter().filter(|diff| GitRole::of(&diff.path) == GitRole::Operation);
+        let mut continued: Vec<_> =
+            operations.filter(|diff| self.has_changed_since(diff)).map(|diff| split_worktree(&diff.path).0).collect();
+        continued.dedup();
         let stash = [git_path("refs/stash"), git_path("logs/refs/stash")];
         let has_stash_moved = diffs.iter().any(|diff| stash.contains(&diff.path) && self.has_changed_since(diff));
         for diff in diffs {
@@ -49,21 +55,24 @@ impl GitRewind<'_> {
                 self.left.remove(path);
                 continue;
             }
+            // These only keep git from pruning jj's commits, and jj's store may have to stay.
+            if diff.before.is_none() && path.bytes().starts_with(b"refs/jj/") {
+                continue;
+            }
+            let is_in_work_tree = role.is_part_of_checkout() || !worktree.is_empty();
             let is_part_of = |checkout: &Checkout| {
-                checkout.branch.as_ref() == Some(path)
-                    || (checkout.worktree == worktree && (role.is_part_of_checkout() || !worktree.is_empty()))
+                checkout.branch.as_ref() == Some(path) || (checkout.worktree == worktree && is_in_work_tree)
             };
             let is_mergeable = matches!(role, GitRole::Index | GitRole::Config) && now.is_some();
             let reason = match self.has_changed_since(diff) {
-                _ if role == GitRole::Reftable || (has_reftable && role.is_part_of_checkout()) => {
-                    Some(GitSkipReason::Reftable)
-                }
+                _ if self.ref_format.forbids(diff) || (leaves_refs && is_in_work_tree) => Some(GitSkipReason::Reftable),
                 _ if now.into_iter().chain(&diff.before).any(|file| !has_copy(self.objects, file)) => {
                     Some(GitSkipReason::NoCopy)
                 }
                 true if !is_mergeable => Some(GitSkipReason::ChangedSince),
                 _ if has_stash_moved && stash.contains(path) => Some(GitSkipReason::ChangedSince),
                 _ if moved.iter().any(is_part_of) => Some(GitSkipReason::CheckoutMoved),
+                _ if is_in_work_tree && continued.contains(&worktree) => Some(GitSkipReason::OperationChanged),
                 true => self.merge(diff)?,
                 false => {
                     self.set(path, diff.before.clone());

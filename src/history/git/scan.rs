@@ -60,6 +60,14 @@ impl<'a> GitScanner<'a> {
                 && self.store.is_compared()
             {
                 changed = known.paths.iter().map(|path| RelPath::from(path.as_path())).collect();
+                // The watcher need not have seen a write to an object.
+                let writes = self.copy.activity.object_writes.lock();
+                let written = writes.overwritten.keys().filter_map(|id| self.store.git.get(*id)?.folder.inside());
+                for folder in written {
+                    if let Err(at) = changed.binary_search(folder) {
+                        changed.insert(at, folder.clone());
+                    }
+                }
             }
         }
         // Until a whole scan has ended, a repository that history does not know may have been there all along.
@@ -92,8 +100,8 @@ impl<'a> GitScanner<'a> {
             self.notices.push(Notice::Git(GitNotice::ObjectsNotCovered { bytes: backlog.unfit_bytes }));
         }
         let mut repositories = Vec::new();
-        for (mut diff, has_pruned) in diffs {
-            diff.has_lost_objects = has_pruned && self.sift_pruned(diff.id, serial)?;
+        for (mut diff, gone) in diffs {
+            diff.has_lost_objects = !gone.is_empty() && self.judge_pruned(diff.id, serial, gone)?;
             if diff.lifecycle != Lifecycle::Stayed || !diff.items.is_empty() || diff.has_lost_objects {
                 repositories.push(diff);
             }
@@ -118,19 +126,20 @@ impl<'a> GitScanner<'a> {
         records.into_iter().try_for_each(|record| self.store.record_git(record))
     }
 
-    /// Also says whether an object file has gone.
+    /// Also gives the object files that have gone from a repository that is still there.
     fn scan_repository(
         &mut self,
         id: RepositoryId,
         lifecycle: Option<Lifecycle>,
         serial: u64,
-    ) -> Result<Option<(RepositoryDiff, bool)>> {
+    ) -> Result<Option<(RepositoryDiff, Vec<RelPath>)>> {
         let Some(known) = self.store.git.get(id) else { return Ok(None) };
         let (folder, is_deleted) = (known.folder.clone(), matches!(lifecycle, Some(Lifecycle::Deleted { .. })));
         let outer = if folder.inside().is_none() { self.copy.outer_repository() } else { None };
         let dir = if is_deleted { None } else { self.copy.open_git_folder(&folder).ok().flatten() };
+        let overwritten = self.copy.activity.object_writes.lock().overwritten.get(&id).cloned().unwrap_or_default();
         let found = match &dir {
-            Some(dir) => walk(dir, known, outer.as_ref(), &mut self.store.objects)?,
+            Some(dir) => walk(dir, known, outer.as_ref(), &overwritten, &mut self.store.objects)?,
             None if is_deleted => known.files.keys().map(|path| (path.clone(), None)).collect(),
             None => return Ok(None),
         };
@@ -143,9 +152,12 @@ impl<'a> GitScanner<'a> {
             self.notices.push(Notice::Git(GitNotice::Reftable));
         }
         let mut diff = RepositoryDiff::new(id, folder, serial, lifecycle.clone().unwrap_or(Lifecycle::Stayed));
-        let mut has_pruned = false;
+        let mut gone = Vec::new();
         for observation in found {
-            has_pruned |= self.record_observation(dir.as_ref(), observation, &mut diff)?;
+            let path = observation.0.clone();
+            if self.record_observation(dir.as_ref(), observation, &mut diff)? && !is_deleted {
+                gone.push(path);
+            }
         }
         let Some(known) = self.store.git.get(id) else { return Ok(None) };
         if let Some(before) = before
@@ -157,7 +169,7 @@ impl<'a> GitScanner<'a> {
         if let Some(outer) = &outer {
             leave_out_other_worktrees(&mut diff, outer);
         }
-        Ok(lifecycle.map(|_| (diff, has_pruned && !is_deleted)))
+        Ok(lifecycle.map(|_| (diff, gone)))
     }
 
     /// Puts what was found into the mirror, and what it takes away into `diff`. True if that is an object file.

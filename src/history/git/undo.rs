@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{
-    bulk::missing_pruned,
     items::{checkouts, diff_items, hash_kind_of, items_of},
     plan::{GitPlan, RepositoryPlan, finish_plan, is_selected},
+    pruned::missing_pruned,
+    ref_format::RefFormat,
     report::{GitSkipReason, SkippedGitMove},
     rewind::GitRewind,
     scan::comes_back_with_items,
@@ -113,10 +114,14 @@ fn plan_repository(
         return Ok(());
     };
     let overwritten = diffs.iter().flat_map(|diff| &diff.items).filter(|it| GitRole::of(&it.path) == GitRole::Object);
-    present.extend(overwritten.filter_map(|item| Some((item.path.clone(), files.get(&item.path)?.clone()))));
+    // One that was deleted afterwards comes back as it was last seen, and is then mended like the others.
+    let pruned = |path: &RelPath| Some(&store.git.get(id)?.pruned.get(path)?.file);
+    let last_seen = |path: &RelPath| files.get(path).or_else(|| pruned(path)).cloned();
+    present.extend(overwritten.filter_map(|item| Some((item.path.clone(), last_seen(&item.path)?))));
 
     let hash_kind = hash_kind_of(objects, &files)?;
-    let mut rewind = GitRewind { objects, hash_kind, items: present.clone(), left: BTreeMap::new() };
+    let ref_format = RefFormat::of(objects, &present, diffs.iter().flat_map(|diff| &diff.items))?;
+    let mut rewind = GitRewind { objects, hash_kind, ref_format, items: present.clone(), left: BTreeMap::new() };
     // A repository that was brought back stays as it came.
     for mut diff in diffs.into_iter().skip(usize::from(start == Lifecycle::Restored)).rev() {
         // Another repository is in its place by now, and gets what can be put back.
@@ -135,12 +140,16 @@ fn plan_repository(
     if start == Lifecycle::Created {
         rewind.keep_repository(&present)?;
     }
+    ref_format.keep_in(rewind.objects, &present, &mut rewind.items)?;
     own.steps = diff_items(rewind.objects, &present, &rewind.items)?;
     // A reflog or a worktree's leftovers come back only beside what they belong to.
     let (wanted, left) = (rewind.items, rewind.left);
     let mends_objects = own.mends_objects();
-    own.vanished
-        .retain(|path, file| (mends_objects || comes_back_with_items(path, file)) && has_owner_in(&wanted, path));
+    let restores_tables = own.steps.iter().any(|step| GitRole::of(&step.path) == GitRole::Reftable);
+    own.vanished.retain(|path, file| {
+        let is_stray_table = !restores_tables && split_worktree(path).1.starts_with(b"reftable");
+        (mends_objects || comes_back_with_items(path, file)) && has_owner_in(&wanted, path) && !is_stray_table
+    });
     for (wanted, reason) in left.into_values() {
         plan.report.left.push(SkippedGitMove { wanted: GitChange::of_item(&own.folder, &wanted), reason });
     }
@@ -153,8 +162,12 @@ fn plan_repository(
     Ok(())
 }
 
-/// False for the reflog of a ref, or a file of a worktree, that is not among `items`.
+/// False for the reflog of a ref, or a part of a worktree or a rebase, that is not among `items`.
 fn has_owner_in(items: &GitFiles, path: &RelPath) -> bool {
+    // To git, such a folder is a rebase in progress even if it is empty.
+    if GitRole::of(&path.join(b"file")) == GitRole::Operation || path.split().0 == b"worktrees" {
+        return items.range::<RelPath, _>(path..).next().is_some_and(|(item, _)| item.is_within(path));
+    }
     let (worktree, _) = split_worktree(path);
     let owner = match path.bytes().strip_prefix(b"logs/").filter(|name| name.starts_with(b"refs/")) {
         Some(name) => RelPath::default().join(name),

@@ -3,9 +3,9 @@
 //! Git may be running. It packs a ref before it deletes the loose one, and writes an object before any ref that names
 //! it, so reading loose refs, then packed refs, then objects misses nothing.
 
-use std::{ffi::OsStr, fs::File, io::Seek, os::unix::ffi::OsStrExt, time::SystemTime};
+use std::{collections::BTreeSet, ffi::OsStr, fs::File, io::Seek, os::unix::ffi::OsStrExt, time::SystemTime};
 
-use super::{copies::store_item, items::hash_kind, staged::staged_hash};
+use super::{copies::store_item, items::hash_kind, object_set::is_in_pack_folder, staged::staged_hash};
 use crate::{
     fs::{Dir, FileKind, Stat, is_staged_name},
     history::{
@@ -20,6 +20,9 @@ use crate::{
 /// For an index, `packed-refs`, a hook or any other file that is no object. A larger one has no copy.
 const MAX_ITEM_BYTES: u64 = 256 << 20;
 
+/// Up to this many files in a git folder, looking at each costs next to nothing.
+const MAX_FILES_TO_STAT: usize = 512;
+
 /// What is at a path now. `None` is absence.
 pub type GitObservation = (RelPath, Option<GitFile>);
 
@@ -27,6 +30,8 @@ struct FolderWalk<'a> {
     top: &'a Dir,
     known: &'a Repository,
     outer: Option<&'a OuterRepository>,
+    /// The object files that commands have opened for writing.
+    overwritten: &'a BTreeSet<RelPath>,
     objects: &'a mut Objects,
     since: SystemTime,
     trusts_folder_times: bool,
@@ -38,10 +43,13 @@ pub fn walk(
     dir: &Dir,
     known: &Repository,
     outer: Option<&OuterRepository>,
+    overwritten: &BTreeSet<RelPath>,
     objects: &mut Objects,
 ) -> Result<Vec<GitObservation>> {
-    let (since, trusts_folder_times) = (SystemTime::now(), dir.has_reliable_folder_times());
-    let mut walk = FolderWalk { top: dir, known, outer, objects, since, trusts_folder_times, found: Vec::new() };
+    let (since, found) = (SystemTime::now(), Vec::new());
+    let trusts_folder_times =
+        known.files.len() > MAX_FILES_TO_STAT && overwritten.is_empty() && dir.has_reliable_folder_times();
+    let mut walk = FolderWalk { top: dir, known, outer, overwritten, objects, since, trusts_folder_times, found };
     walk.visit(dir, &RelPath::default(), 0)?;
     Ok(walk.found)
 }
@@ -66,8 +74,12 @@ impl FolderWalk<'_> {
             return self.visit_folder(parent, path, &stat, known, depth);
         }
         let role = GitRole::of(path);
-        // Git touches an object whenever it would have written it again, so its times say nothing.
-        let is_same_object = |known: &GitFile| (known.inode, known.size) == (stat.inode, stat.size);
+        // Git touches a pack whenever it would have written one of its objects again, and a pack is slow to read.
+        let is_same_object = |known: &GitFile| {
+            (known.inode, known.size) == (stat.inode, stat.size)
+                && (known.mtime == stat.mtime || is_in_pack_folder(path))
+                && !self.overwritten.contains(path)
+        };
         if known.is_some_and(|known| known.stamp.matches(&stat) || (role == GitRole::Object && is_same_object(known))) {
             return Ok(());
         }
@@ -102,7 +114,7 @@ impl FolderWalk<'_> {
         known: Option<&GitFile>,
         depth: usize,
     ) -> Result<()> {
-        // Loose objects come and go, but are never written again, so an unchanged folder of them needs no listing.
+        // Git never writes a loose object again, so an unchanged folder of them needs no listing.
         let holds_loose_objects = matches!(path.split(), (b"objects", [_, _]));
         if holds_loose_objects && self.trusts_folder_times && known.is_some_and(|known| known.stamp.matches(stat)) {
             return Ok(());

@@ -33,6 +33,10 @@ pub fn rewrites_whole_folder(pid: u32, folder: &Path) -> bool {
     within_command.map(command_line).any(|words| is_builder(&words))
 }
 
+pub fn is_git(pid: u32) -> bool {
+    command_line(pid).first().is_some_and(|program| program_name(program) == "git")
+}
+
 fn command_line(pid: u32) -> Vec<PathBuf> {
     let bytes = host::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     bytes.split(|byte| *byte == 0).map(|word| OsStr::from_bytes(word).into()).collect()

@@ -125,6 +125,7 @@ fn need_of(store: &Store, copy: WorkingCopy, Intent { pid, place, action }: &Int
     let skipped = if place.root == Root::Workspace { store.index.skipped_at_or_above(&place.path) } else { None };
     match skipped {
         _ if git::is_in_repository(store, place) => {
+            git::note_object_write(store, copy, place, *action, || builders::is_git(*pid));
             return if git::has_current_copy(store, copy, place, destroys) { Need::Nothing } else { Need::Store };
         }
         Some((folder, UntrackedReason::Excluded)) => return Need::Waiver { folder, is_named: false },

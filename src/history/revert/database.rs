@@ -1,9 +1,11 @@
-//! An SQLite database and its log are valid only as a pair, so they go back together or not at all.
+//! An SQLite database and its log are valid only as a pair, so they go back together or not at all. The same holds for
+//! the files of a version control other than git.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     os::unix::fs::FileExt,
+    path::PathBuf,
 };
 
 use rustix::process::{Flock, FlockType, fcntl_getlk};
@@ -16,7 +18,7 @@ use crate::{
         model::{index::Index, moves::Move},
         run::{
             SkipReason,
-            moves::MovePlan,
+            moves::{MovePlan, MoveStep},
             range::{Attribution, ChangeRange},
             rewind::{LoadedRange, RunRewind},
         },
@@ -29,6 +31,12 @@ use crate::{
 
 /// What SQLite adds to a database's name. The last is an index of the first, and is made again when it is stale.
 const SIDE_FILES: [&str; 3] = ["-wal", "-journal", "-shm"];
+
+/// The folders of Jujutsu, Mercurial, Sapling, Subversion, Bazaar, Pijul and Darcs.
+const STORES: [&str; 7] = [".jj", ".hg", ".sl", ".svn", ".bzr", ".pijul", "_darcs"];
+
+/// People edit these by hand, and nothing in the store rests on them.
+const STORE_SETTINGS: [&str; 3] = [".jj/repo/config.toml", ".hg/hgrc", ".sl/config"];
 
 /// What an SQLite database starts with. Its size is a multiple of the smallest page.
 const HEADER: &[u8; 16] = b"SQLite format 3\0";
@@ -74,6 +82,7 @@ pub fn keep_databases_whole(
     range: Option<&ChangeRange>,
     selection: &PathSelection,
 ) -> Result<()> {
+    keep_stores_whole(session, plan, range, selection)?;
     let index = &session.store.index;
     let is_known =
         |path: &RelPath| plan.step(path).is_some() || matches!(plan.moves.state(index, path), Some(Entry::File { .. }));
@@ -91,13 +100,7 @@ pub fn keep_databases_whole(
         })
         .filter(|files: &Vec<_>| files.len() > 1 || files.first().is_some_and(is_lone_database))
         .collect();
-    if databases.is_empty() {
-        return Ok(());
-    }
-    let changed_by_others = match range {
-        Some(range) => changed_by_others(session, range, &databases, &plan.moves)?,
-        None => BTreeMap::new(),
-    };
+    let changed_by_others = changed_by_others(session, range, &databases, &plan.moves)?;
     for files in databases {
         let is_open = |path: &RelPath| {
             let opened = path.open_parent(session.copy.root()).and_then(|dir| Ok((dir.open_file(path.name())?.0, dir)));
@@ -119,34 +122,94 @@ pub fn keep_databases_whole(
     Ok(())
 }
 
-/// By database, a file of it that stays changed although an earlier change to the database is taken back.
+/// Takes a store out of `plan` if part of it must stay. One that is gone comes back as far as it can.
+fn keep_stores_whole(
+    session: &mut Session,
+    plan: &mut RevertPlan,
+    range: Option<&ChangeRange>,
+    selection: &PathSelection,
+) -> Result<()> {
+    let written = plan.steps.iter().filter(|step| step.is_change()).filter_map(|step| store_of(&step.path));
+    let moved_in = plan.moves.steps.iter().filter_map(store_around).map(|store| plan.moves.future_path(&store));
+    let mut stores: BTreeSet<_> = written.chain(moved_in).collect();
+    stores.retain(|store| plan.moves.state(&session.store.index, store).is_some_and(Entry::is_folder));
+    let units: Vec<_> = stores.iter().map(|store| vec![store.clone()]).collect();
+    let changed_by_others = changed_by_others(session, range, &units, &plan.moves)?;
+    for store in stores {
+        let is_part = |path: &RelPath| store_of(path).as_ref() == Some(&store);
+        let has_left_part = plan.left.keys().any(|path| path.is_within(&store) && !is_store_settings(path));
+        if selection.holds(&store) && !has_left_part && !changed_by_others.contains_key(&store) {
+            continue;
+        }
+        let names = [Some(store.clone()), plan.moves.present_path(&store)];
+        let mut moves = plan.moves.steps.clone();
+        moves.retain(|step| store_around(step).is_none_or(|around| !names.contains(&Some(around))));
+        plan.moves = MovePlan::of_steps(&moves);
+        plan.steps.retain(|step| !is_part(&step.path));
+        plan.merged.retain(|path, _| !is_part(path));
+        plan.left.retain(|path, _| !is_part(path));
+        for folder in store.ancestors() {
+            if plan.step(&folder).is_some_and(|step| !step.after.as_ref().is_some_and(Entry::is_folder)) {
+                plan.leave_planned(&folder, SkipReason::Holds(store.clone()));
+            }
+        }
+        plan.left.insert(store, SkipReason::WholeStore);
+    }
+    Ok(())
+}
+
+/// The store that `path` is, or is a part of.
+fn store_of(path: &RelPath) -> Option<RelPath> {
+    let names = || path.as_path().iter();
+    let depth = names().position(|name| STORES.iter().any(|store| name == *store))?;
+    if is_store_settings(path) {
+        return None;
+    }
+    Some(RelPath::from(names().take(depth + 1).collect::<PathBuf>().as_path()))
+}
+
+fn is_store_settings(path: &RelPath) -> bool {
+    STORE_SETTINGS.iter().any(|name| path.as_path().ends_with(name))
+}
+
+/// The store that `step` stays inside of.
+fn store_around(step: &MoveStep) -> Option<RelPath> {
+    let (from, to) = match step {
+        MoveStep::Remove(path, _) | MoveStep::MakeFolder(path) => (path, path),
+        MoveStep::Rename(Move { from, to }) => (from, to),
+    };
+    store_of(from).filter(|store| store != from && to.is_within(store))
+}
+
+/// By the first path of each of `units`, a path of it at or beneath which something stays changed, although an earlier
+/// change to the unit is taken back. What was changed and then changed back does not count.
 fn changed_by_others(
     session: &mut Session,
-    range: &ChangeRange,
-    databases: &[Vec<RelPath>],
+    range: Option<&ChangeRange>,
+    units: &[Vec<RelPath>],
     moves: &MovePlan,
 ) -> Result<BTreeMap<RelPath, RelPath>> {
-    let (mut taken_back, mut found) = (BTreeSet::new(), BTreeMap::new());
+    let Some(range) = range.filter(|_| !units.is_empty()) else { return Ok(BTreeMap::new()) };
+    let (mut taken_back, mut net) = (BTreeSet::new(), BTreeMap::new());
     for (change, attribution) in range.0.iter().filter(|(_, attribution)| *attribution != Attribution::Cancelled) {
         let diffs = unless_damaged(session.store.diffs(change))?.unwrap_or_default();
-        for files in databases {
-            let is_changed = |file: &&RelPath| {
-                let mut names = std::iter::once((*file).clone()).chain(moves.present_path(file));
-                !file.bytes().ends_with(b"-shm")
-                    && names.any(|name| diffs.binary_search_by(|diff| diff.path.cmp(&name)).is_ok())
-            };
-            match files.iter().find(is_changed) {
-                Some(_) if *attribution == Attribution::Call => {
-                    taken_back.insert(&files[0]);
+        let members = units.iter().flat_map(|unit| unit.iter().map(move |member| (&unit[0], member)));
+        for (unit, member) in members.filter(|(_, member)| !member.bytes().ends_with(b"-shm")) {
+            for name in std::iter::once(member.clone()).chain(moves.present_path(member)) {
+                let from_name = &diffs[diffs.partition_point(|diff| diff.path < name)..];
+                for diff in from_name.iter().take_while(|diff| diff.path.is_within(&name)) {
+                    if *attribution == Attribution::Call {
+                        taken_back.insert(unit);
+                    } else if taken_back.contains(unit) {
+                        let so_far = net.entry((unit, member, diff.path.clone())).or_insert_with(|| diff.clone());
+                        so_far.after.clone_from(&diff.after);
+                    }
                 }
-                Some(file) if taken_back.contains(&files[0]) => {
-                    found.insert(files[0].clone(), file.clone());
-                }
-                _ => {}
             }
         }
     }
-    Ok(found)
+    let standing = net.into_iter().rev().filter(|(_, diff)| diff.is_change());
+    Ok(standing.map(|((unit, member, _), _)| (unit.clone(), member.clone())).collect())
 }
 
 /// SQLite holds such a lock for as long as a connection with a log is open.

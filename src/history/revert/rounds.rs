@@ -94,6 +94,10 @@ impl History {
                 let git = std::mem::take(&mut plan.git);
                 plan.git.report = self.wait_for_session(&mut notices, |session| git::apply(session, git, &cause))?;
             }
+            self.wait_for_session(&mut notices, |session| {
+                git::clear_stale_sizes(session, &plan.steps, &plan.git.report);
+                Ok(())
+            })?;
             // A damaged copy of a file that is still there is made afresh, and a folder may have become readable.
             let was_unreadable = |step: &Diff| {
                 step.is_change()

@@ -22,6 +22,8 @@ pub enum SkipReason {
     GoesWith(RelPath),
     /// It belongs to a database that a program has open.
     DatabaseOpen,
+    /// It is another version control's store, which goes back only whole, and some of it must stay.
+    WholeStore,
     /// What is there now has no copy, so it must not be lost.
     NoCopyOfPresent(UntrackedReason),
     /// What should be there has none.
@@ -44,6 +46,7 @@ impl SkipReason {
             self,
             Self::NoCopyOfPresent(_)
                 | Self::NoCopyOfPast(_)
+                | Self::WholeStore
                 | Self::Damaged
                 | Self::Holds(_)
                 | Self::FolderLocked

@@ -203,8 +203,9 @@ fn share_out_repository(diff: RepositoryDiff, commands: &[&Claims], shares: &mut
         parts[toucher(commands, &place(path)).unwrap_or(unclaimed)].vanished.insert(path.clone(), file.clone());
     }
     if diff.has_lost_objects {
-        let objects = place(&RelPath::default().join(b"objects"));
-        parts[commands.iter().position(|claims| claims.reaches(&objects)).unwrap_or(unclaimed)].has_lost_objects = true;
+        let folders = [&b"objects"[..], b"lfs/objects"].map(|name| place(&RelPath::default().join(name)));
+        let owner = commands.iter().position(|claims| folders.iter().any(|folder| claims.reaches(folder)));
+        parts[owner.unwrap_or(unclaimed)].has_lost_objects = true;
     }
     for (at, mut part) in parts.into_iter().enumerate() {
         if part.items.is_empty() && !part.has_lost_objects {

@@ -77,6 +77,10 @@ impl Store {
             let request = CollectRequest { is_over_limit: true, keep: newest.as_deref(), ..CollectRequest::default() };
             return self.collect(max_bytes, request);
         }
+        // Each `git gc` replaces a pack, and the old one's copy must not stay until the store is full.
+        if self.git.released_bytes() > (self.size() / 4).max(8 << 20) {
+            return self.collect(max_bytes, CollectRequest::default());
+        }
         const SLACK: usize = 20_000;
         if self.records > self.next_check.max(SLACK) {
             let needed = self.index.entries().count()
@@ -130,6 +134,7 @@ impl Store {
         self.freeable = if request.spares_run { u64::MAX } else { freeable };
         self.spared = request.keep.map(|id| (id.to_owned(), fixed - without_changes));
         self.collected_size = self.size();
+        self.git.0.note_collected();
         Ok(())
     }
 

@@ -12,6 +12,9 @@ pub struct StagedEntry {
     pub mode: u32,
     pub flags: Flags,
     pub path: Vec<u8>,
+    /// The low bits of the size that the file had when git last found it unchanged, and where they lie in the index.
+    pub cached_size: u32,
+    pub cached_size_offset: u64,
 }
 
 /// Gives the entries, and after the last of them the extensions. Read no further after an error.
@@ -19,6 +22,8 @@ pub struct IndexReader<R> {
     input: BufReader<R>,
     version: u32,
     entries_left: u32,
+    /// Where the next entry starts.
+    offset: u64,
     max_path_bytes: usize,
     entry: StagedEntry,
 }
@@ -31,8 +36,15 @@ impl<R: Read> IndexReader<R> {
             return Err(InvalidData.into());
         }
         let entries_left = u32::from_be_bytes(read_array(&mut input)?);
-        let entry = StagedEntry { id: vec![0; object_id_bytes], mode: 0, flags: Flags::empty(), path: Vec::new() };
-        Ok(Self { input, version, entries_left, max_path_bytes, entry })
+        let entry = StagedEntry {
+            id: vec![0; object_id_bytes],
+            mode: 0,
+            flags: Flags::empty(),
+            path: Vec::new(),
+            cached_size: 0,
+            cached_size_offset: 0,
+        };
+        Ok(Self { input, version, entries_left, offset: 12, max_path_bytes, entry })
     }
 
     pub fn next_entry(&mut self) -> io::Result<Option<&StagedEntry>> {
@@ -41,7 +53,9 @@ impl<R: Read> IndexReader<R> {
         let (input, entry) = (&mut self.input, &mut self.entry);
         let _times_device_and_inode: [u8; 24] = read_array(input)?;
         entry.mode = u32::from_be_bytes(read_array(input)?);
-        let _owners_and_size: [u8; 12] = read_array(input)?;
+        let _owners: [u8; 8] = read_array(input)?;
+        entry.cached_size = u32::from_be_bytes(read_array(input)?);
+        entry.cached_size_offset = self.offset + 36;
         input.read_exact(&mut entry.id)?;
         entry.flags = Flags::from_bits_retain(u16::from_be_bytes(read_array(input)?).into());
         let mut bytes_before_path = 42 + entry.id.len();
@@ -66,13 +80,15 @@ impl<R: Read> IndexReader<R> {
     fn read_path(&mut self, bytes_before: usize) -> io::Result<()> {
         let (input, path) = (&mut self.input, &mut self.entry.path);
         // Version 4 says how much to cut off the previous path. The others pad each entry to a multiple of 8 bytes.
-        let cut = if self.version == 4 { leb64_from_read(&mut *input)?.0 } else { path.len() as u64 };
+        let (cut, cut_bytes) = if self.version == 4 { leb64_from_read(&mut *input)? } else { (path.len() as u64, 0) };
         path.truncate((path.len() as u64).checked_sub(cut).ok_or(InvalidData)? as usize);
         let room = (self.max_path_bytes + 1 - path.len()) as u64;
-        if input.take(room).read_until(0, path)? == 0 || path.pop() != Some(0) {
+        let path_bytes = input.take(room).read_until(0, path)?;
+        if path_bytes == 0 || path.pop() != Some(0) {
             return Err(InvalidData.into());
         }
         let padding = if self.version == 4 { 0 } else { 7 - (bytes_before + path.len()) % 8 };
+        self.offset += (bytes_before + cut_bytes + path_bytes + padding) as u64;
         input.read_exact(&mut [0; 7][..padding])
     }
 }

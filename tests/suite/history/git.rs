@@ -1,5 +1,7 @@
 //! Git under history: what counts as a change, and what an undo puts back.
 
+mod soundness;
+
 use std::{fs, path::Path, process::Command};
 
 use serde_json::json;

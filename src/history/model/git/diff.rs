@@ -60,7 +60,7 @@ pub struct RepositoryDiff {
     pub vanished: GitFiles,
     /// Those before the change, and those after it.
     pub checkouts: Vec<Checkout>,
-    /// Whether objects were deleted that a ref still needs.
+    /// Whether the only copy of some object was deleted, other than by git's own pruning.
     pub has_lost_objects: bool,
 }
 

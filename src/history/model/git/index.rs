@@ -119,6 +119,7 @@ impl Repository {
 pub struct RepositoryMirror {
     repositories: BTreeMap<RepositoryId, Repository>,
     bulk_bytes: u64,
+    released_bytes: u64,
 }
 
 impl RepositoryMirror {
@@ -134,6 +135,15 @@ impl RepositoryMirror {
     /// The size of the copies that count against `MCP_HISTORY_MAX_GIT_BYTES`.
     pub fn bulk_bytes(&self) -> u64 {
         self.bulk_bytes
+    }
+
+    /// The size of the copies of pruned objects that were let go since [`Self::note_collected`].
+    pub fn released_bytes(&self) -> u64 {
+        self.released_bytes
+    }
+
+    pub fn note_collected(&mut self) {
+        self.released_bytes = 0;
     }
 
     pub fn apply(&mut self, record: GitRecord) {
@@ -155,6 +165,7 @@ impl RepositoryMirror {
                 let Some(repository) = self.repositories.get_mut(&id) else { return };
                 let weigh = |pruned: &PrunedFile| pruned.file.copied_bytes();
                 let weights = (pruned.as_ref().map(weigh), repository.pruned.remove(&path).as_ref().map(weigh));
+                self.released_bytes = self.released_bytes.saturating_add(weights.1.unwrap_or(0));
                 repository.pruned.extend(pruned.map(|pruned| (path, pruned)));
                 weights
             }

@@ -6,6 +6,7 @@ mod index;
 mod moves;
 mod notice;
 mod role;
+mod writes;
 
 pub use diff::{Checkout, GitDiff, GitSnapshot, ItemDiff, Lifecycle, RepositoryDiff, RepositorySnapshot};
 pub use file::{GitContent, GitFile, GitFiles, PIECE_BYTES};
@@ -13,3 +14,4 @@ pub use index::{GitFolder, GitRecord, PrunedFile, Repository, RepositoryId, Repo
 pub use moves::{GitChange, GitMoveKind, GitSummary};
 pub use notice::GitNotice;
 pub use role::{GitRole, split_worktree};
+pub use writes::ObjectWrites;

@@ -36,7 +36,7 @@ pub enum GitMoveKind {
     RepositoryMoved {
         from: String,
     },
-    /// Objects that a ref needs were deleted or overwritten, or are put back.
+    /// Objects were deleted or overwritten, or are put back.
     Objects,
     Hook {
         name: String,
