@@ -27,7 +27,7 @@ pub fn run(mut settings: Settings, arguments: &Arguments) -> Result<ExitCode> {
         Some(id) => ("Approved:", vec![held.approve(id)?]),
         None => ("Held, until you run `approve ID` or `approve --discard ID`:", held.list()?),
     };
-    let secrets = Secrets::for_viewer(&workspace, &settings)?;
+    let secrets = Secrets::new(&workspace, &settings)?;
     secrets.refresh();
     let mut text = StyledText::new(Style::Strong, if changes.is_empty() { "Nothing is held." } else { title });
     for change in &changes {

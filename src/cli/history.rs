@@ -126,8 +126,9 @@ pub fn run(mut settings: Settings, subcommand: &HistoryCommand) -> Result<ExitCo
         matches!(subcommand, HistoryCommand::Diff { run: RunOptions { since: Some(_), .. }, stat: false, .. })
             && !io::stdout().is_terminal();
     // A patch must apply, so it is masked only on request.
-    let secrets =
-        if pipes_patch { Secrets::new(&workspace, &settings) } else { Secrets::for_viewer(&workspace, &settings) }?;
+    // A piped patch has to apply, and would store markers in place of keys.
+    let is_for_git = pipes_patch && settings.given("MCP_SECRETS").is_none();
+    let secrets = if is_for_git { Secrets::off() } else { Secrets::new(&workspace, &settings)? };
     secrets.refresh();
     let history = History::new(workspace, Arc::new(settings), HistoryUser::Terminal)?;
     Terminal { history, selection, secrets, pipes_patch }.run(subcommand)

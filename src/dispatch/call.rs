@@ -1,6 +1,12 @@
 //! One call in progress: what a tool's body can know and say besides its arguments and result.
 
-use std::{fmt::Display, sync::Arc};
+use std::{
+    fmt::Display,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -55,6 +61,8 @@ pub(super) struct CallState<C> {
     pub caller: Caller,
     pub entry: Mutex<AuditEntry>,
     pub notes: Mutex<Vec<String>>,
+    /// Whether the tool has itself looked for secret files after its command, which can take a walk.
+    pub has_refreshed_masker: AtomicBool,
 }
 
 impl<C> Clone for Call<C> {
@@ -133,7 +141,12 @@ impl<C: Send + Sync + 'static> Call<C> {
 
     /// As [`Self::masker`], with the secret files that a command may have made meanwhile.
     pub async fn refreshed_masker(&self) -> Arc<Masker> {
+        self.0.has_refreshed_masker.store(true, Ordering::Relaxed);
         super::current_masker(&self.0.secrets, Thoroughness::Full).await
+    }
+
+    pub(super) fn has_refreshed_masker(&self) -> bool {
+        self.0.has_refreshed_masker.load(Ordering::Relaxed)
     }
 
     /// Audits each `HOST:PORT` that this call's command asks the proxy for, and whether it was allowed. It may outlive

@@ -146,7 +146,7 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
         let masker = current_masker(&self.secrets, Thoroughness::Quick).await;
         let as_sent = audit::logged_arguments(&arguments);
         let admitted = match tool {
-            Some(tool) if is_admitted => admit(tool, arguments, &caller).map(|arguments| (tool, arguments)),
+            Some(tool) if is_admitted => admit(tool, arguments, &caller, &masker).map(|arguments| (tool, arguments)),
             Some(_) => Err(Failure::new(format!("More than {MAX_CALLS_AT_ONCE} calls are running."))
                 .hint("Wait for some to finish, then call again.")),
             None => Err(self.unknown(name)),
@@ -170,6 +170,7 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             caller,
             entry: Mutex::new(entry.into_inner()),
             notes: Mutex::default(),
+            has_refreshed_masker: false.into(),
         });
         let result = match admitted {
             Ok((tool, arguments)) => run_contained(tool, call.clone(), arguments).await,
@@ -177,7 +178,9 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
         };
         let result = result.map(|reply| Reply { may_be_cut: reply.may_be_cut && app_tool.is_none(), ..reply });
         let latest_masker = match tool.map(|tool| tool.effect) {
-            Some(Effect::Runs) => current_masker(&self.secrets, Thoroughness::Full).await,
+            Some(Effect::Runs) if !call.has_refreshed_masker() => {
+                current_masker(&self.secrets, Thoroughness::Full).await
+            }
             Some(Effect::Reads) if started.elapsed() < MAX_UNCHECKED_READ_TIME => self.secrets.known(),
             _ => current_masker(&self.secrets, Thoroughness::Quick).await,
         };
@@ -238,11 +241,15 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
 }
 
 /// The repaired arguments, if `caller` may call `tool` with them.
-fn admit<C>(tool: &Tool<C>, arguments: JsonObject, caller: &Caller) -> Result<JsonObject> {
+fn admit<C>(tool: &Tool<C>, arguments: JsonObject, caller: &Caller, masker: &Masker) -> Result<JsonObject> {
     if let Some(scope) = tool.missing_scope(caller.user.as_ref()) {
         return Err(Failure::new(format!("This tool needs a token with the scope {scope}.")).hint("Ask the operator."));
     }
-    Ok(arguments::repair(&tool.schema, arguments)?)
+    let arguments = arguments::repair(&tool.schema, arguments)?;
+    if tool.effect == Effect::Runs {
+        masker.check_arguments(&arguments)?;
+    }
+    Ok(arguments)
 }
 
 /// Runs the tool's body, and turns a panic into a failure.

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
-use crate::{guard::secrets::MARKER_START, settings::looks_secret};
+use crate::{guard::secrets::MARKER_START, settings::is_secret_variable};
 
 const REDACTED: &str = "[redacted]";
 
@@ -33,7 +33,7 @@ static CREDENTIAL_PATTERNS: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 /// The values of this process's own secret-looking variables, whatever their shape.
 static OWN_SECRETS: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let secret = std::env::vars_os().filter(|(name, _)| looks_secret(name));
+    let secret = std::env::vars_os().filter(|(name, value)| is_secret_variable(name, value));
     secret.filter_map(|(_, value)| value.into_string().ok()).filter(|value| value.len() >= 8).collect()
 });
 

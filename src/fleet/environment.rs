@@ -2,7 +2,7 @@
 
 use super::sandbox::SandboxOptions;
 use crate::{
-    settings::{IN_CONTAINER, Network, Settings, TABLE},
+    settings::{IN_CONTAINER, Network, SecretsMode, Settings, TABLE},
     workspace::{CONTAINER_ROOT, CONTAINER_STATE},
 };
 
@@ -35,6 +35,8 @@ impl ServerEnvironment {
             ("LOG_LEVEL", "ERROR".to_owned()),
             ("MCP_TOOLSETS", toolsets.join(",")),
             ("MCP_CODE_POLICY", settings.code_policy.to_string()),
+            // A server of an earlier release has another default.
+            ("MCP_SECRETS", settings.secrets.to_string()),
             // A sandbox publishes no port.
             ("MCP_RELAY_PORTS", String::new()),
         ];
@@ -45,9 +47,11 @@ impl ServerEnvironment {
         wanted.extend(settings.portable().map(|(name, value)| (name, value.to_owned())));
 
         let mut cleared = Vec::new();
-        if network != Network::On || has_guard(settings) {
-            cleared.extend(guard_settings().chain(CONFINEMENT_SETTINGS).filter(|_| !self.is_default_image));
+        if network != Network::On {
             cleared.push("MCP_ALLOW_HOSTS");
+        }
+        if !self.is_default_image && (network != Network::On || has_guard(settings)) {
+            cleared.extend(guard_settings().chain(CONFINEMENT_SETTINGS));
         }
         if network == Network::Listed && !self.is_default_image {
             cleared.extend(PROXY_VARIABLES);
@@ -75,9 +79,10 @@ fn guard_settings() -> impl Iterator<Item = &'static str> {
     TABLE.iter().filter(|setting| setting.group == "Guard").map(|setting| setting.name)
 }
 
-/// Whether the operator has set any part of the guard.
+/// Whether masking is on, or the operator has set another part of the guard.
 pub fn has_guard(settings: &Settings) -> bool {
-    guard_settings().any(|name| settings.given(name).is_some())
+    settings.secrets == SecretsMode::Mask
+        || guard_settings().any(|name| name != "MCP_SECRETS" && settings.given(name).is_some())
 }
 
 #[cfg(test)]
@@ -102,15 +107,15 @@ mod tests {
     fn the_fence_is_on_where_hosts_are_listed_or_the_engine_cannot_cut_the_network() {
         let hosts = [("MCP_ALLOW_HOSTS", "example.com")];
         for (given, network, cuts, fence, allowed) in [
-            (&[][..], true, true, None, None),
-            (&[], true, false, None, None),
-            (&[], false, true, None, Some("")),
+            (&[][..], true, true, Some(""), Some("")),
+            (&[], true, false, Some(""), Some("")),
+            (&[], false, true, Some(""), Some("")),
             (&[], false, false, Some("listed"), Some("")),
             (&[("MCP_COMMAND_NETWORK", "on")], false, false, Some("listed"), Some("")),
             (&[("MCP_COMMAND_NETWORK", "off")], false, false, Some("off"), Some("")),
             (&[("MCP_COMMAND_NETWORK", "listed")], true, true, Some("listed"), Some("")),
             (&hosts, true, true, Some("listed"), Some("example.com")),
-            (&hosts, false, true, None, Some("")),
+            (&hosts, false, true, Some(""), Some("")),
             (&hosts, false, false, Some("listed"), Some("")),
         ] {
             let case = format!("{given:?} {network} {cuts}");
@@ -133,7 +138,9 @@ mod tests {
         for name in ["MCP_CONFINE", "MCP_ALLOW_WRITE", "MCP_RELAY_PORTS", "https_proxy"] {
             assert_eq!(variable(&given, true, true, name).as_deref(), Some(""), "{name}");
         }
-        assert_eq!(variable(&[], true, true, "MCP_ALLOW_WRITE"), None);
+        assert_eq!(variable(&[], true, true, "MCP_SECRETS").as_deref(), Some("mask"));
+        assert_eq!(variable(&[], true, true, "MCP_ALLOW_WRITE").as_deref(), Some(""));
+        assert_eq!(variable(&[("MCP_SECRETS", "open")], true, true, "MCP_ALLOW_WRITE"), None);
         assert_eq!(variable(&[("MCP_BEARER_TOKEN", "words")], true, true, "MCP_BEARER_TOKEN"), None);
     }
 }

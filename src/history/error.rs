@@ -21,7 +21,7 @@ pub enum HistoryError {
     Busy,
     #[error("the call was cancelled")]
     Cancelled,
-    #[error("the history store has format {0:?}, and this version knows only formats 1 and 2")]
+    #[error("the history store has format {0:?}, and this version knows only formats 1 to 3")]
     Newer(String),
     #[error("a copy in the history store is missing or damaged")]
     Damaged,

@@ -233,7 +233,7 @@ impl History {
             cached.files = store.into_files();
         }
         let dir = Arc::new(dir);
-        let store = Store::load(&dir, &self.clock, cached.files.as_mut())?;
+        let store = Store::load(&dir, self.workspace.state().seal_key()?, &self.clock, cached.files.as_mut())?;
         if let Ok(interrupted) = dir.open_dir(RUNNING_FOLDER) {
             self.writers.adopt(&interrupted)?;
             dir.remove_dir(RUNNING_FOLDER)?;
@@ -275,7 +275,7 @@ impl History {
     /// newest, and what a later scan finds is likely to be this call's. So its file stays, unless no scan can come.
     pub(super) fn note_unrecorded(&self, writer: &Writer, is_over: bool) {
         *self.unrecorded.lock() = Some(writer.cause.clone());
-        let is_newer = |dir: Dir| matches!(store::check_format(&dir), Err(HistoryError::Newer(_)));
+        let is_newer = |dir: Dir| matches!(store::check_format(&dir, false), Err(HistoryError::Newer(_)));
         if is_over && self.open_store_folder().is_ok_and(is_newer) {
             writer.finish(Reader::History);
         }

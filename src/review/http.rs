@@ -55,7 +55,7 @@ impl ReviewServer {
         let (settings, workspace) = (Arc::new(settings), Arc::new(workspace));
         let mut server = Self {
             history: History::new(Arc::clone(&workspace), Arc::clone(&settings), HistoryUser::Terminal)?,
-            secrets: Secrets::for_viewer(&workspace, &settings)?,
+            secrets: Secrets::new(&workspace, &settings)?,
             cache: ReviewCache::default(),
             token: random_token()?,
             launcher: Mutex::default(),

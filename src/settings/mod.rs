@@ -4,7 +4,7 @@ mod secret_names;
 mod table;
 mod value;
 
-pub use secret_names::{looks_secret, name_words};
+pub use secret_names::{NameKind, is_secret_variable, looks_random, name_words};
 pub use table::{Settings, TABLE};
 use value::SettingValue;
 pub use value::{

@@ -91,8 +91,8 @@ settings! {
         code_policy: CodePolicy = "MCP_CODE_POLICY" or "restricted";
     }
     "Guard" {
-        /// `mask`: show the values in secret files, such as `.env`, as `[secret:NAME]`. `open`: as they are
-        secrets: SecretsMode = "MCP_SECRETS" or "open";
+        /// `mask`: show secrets, such as the keys in `.env`, as `[secret:NAME]`. `open`: as they are
+        secrets: SecretsMode = "MCP_SECRETS" or "mask";
         /// More globs that name secret files, separated by `,`
         secret_files: Vec<String> = "MCP_SECRET_FILES" or "";
         /// For files that run by themselves, such as git's hooks. `report`: note each change. `hold`: put it back until

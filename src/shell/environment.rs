@@ -11,7 +11,7 @@ use std::{
 use super::{confine, home::PrivateHome};
 use crate::{
     fs::host,
-    settings::{BadSetting, Network, Settings, looks_secret},
+    settings::{BadSetting, Network, Settings, is_secret_variable},
 };
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -60,8 +60,8 @@ const WRITTEN_FOLDERS: [&str; 16] = [
 pub fn for_commands(settings: &Settings, root: &Path, home: Option<&PrivateHome>) -> Environment {
     let is_passed = |name: &OsStr| settings.pass_env.iter().any(|passed| name == passed.as_str());
     let mut variables: Environment = env::vars_os()
-        .filter(|(name, _)| {
-            is_passed(name) || !(looks_secret(name) || DROPPED_VARIABLES.iter().any(|stale| name == stale))
+        .filter(|(name, value)| {
+            is_passed(name) || !(is_secret_variable(name, value) || DROPPED_VARIABLES.iter().any(|stale| name == stale))
         })
         .collect();
     // git fails when it is told of settings whose GIT_CONFIG_KEY_n were just removed.

@@ -54,7 +54,7 @@ pub use worker::Worker;
 
 use crate::{
     settings::{BadSetting, Network, Settings, WriteLogMode},
-    workspace::Workspace,
+    workspace::{Workspace, policy::SecretFile},
     writers::log::WriteTracking,
 };
 
@@ -138,6 +138,11 @@ impl Shell {
             }
         }
         known.unwrap_or(Some(WriteLogProblem::NoSupervisor))
+    }
+
+    /// Tells the commands that start from now on which files hold secrets. Their git ignores those.
+    pub fn set_secret_files(&self, files: Arc<[SecretFile]>) {
+        self.setup.set_secret_files(files);
     }
 
     /// Starts a command and returns at once. Needs a runtime.

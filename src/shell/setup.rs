@@ -12,13 +12,13 @@ use super::{
     confine::{self, AllowedPaths, Findings, Protection, Requirement, Restrictions},
     context::{CommandContext, LandlockRules, uses_landlock},
     error::ShellError,
-    git_home::copy_git_settings,
+    git_home::{copy_git_settings, secret_patterns},
     hints,
 };
 use crate::{
     error::os_message,
-    settings::{BadSetting, Confine, Network, Settings, WriteLogMode},
-    workspace::Workspace,
+    settings::{BadSetting, Confine, Network, SecretsMode, Settings, WriteLogMode},
+    workspace::{Workspace, policy::SecretFile},
 };
 
 /// The person's git settings are read again for a command, unless that was done this recently.
@@ -31,6 +31,7 @@ pub struct CommandSetup {
     allowed: OnceLock<AllowedPaths>,
     context: Mutex<Option<Arc<CommandContext>>>,
     git_settings_copied: Mutex<Option<Instant>>,
+    secret_files: Mutex<Arc<[SecretFile]>>,
     fence_problem: OnceLock<Option<String>>,
 }
 
@@ -42,6 +43,7 @@ impl CommandSetup {
             allowed: OnceLock::new(),
             context: Mutex::default(),
             git_settings_copied: Mutex::default(),
+            secret_files: Mutex::default(),
             fence_problem: OnceLock::new(),
         }
     }
@@ -170,6 +172,13 @@ impl CommandSetup {
         Ok(context)
     }
 
+    pub fn set_secret_files(&self, files: Arc<[SecretFile]>) {
+        let earlier = std::mem::replace(&mut *self.secret_files.lock(), Arc::clone(&files));
+        if earlier != files {
+            *self.git_settings_copied.lock() = None;
+        }
+    }
+
     pub fn latest_context(&self) -> Option<Arc<CommandContext>> {
         self.context.lock().clone()
     }
@@ -192,7 +201,11 @@ impl CommandSetup {
             return;
         }
         let writable = confine::writable_folders(&self.settings, &self.workspace);
-        if let Err(error) = copy_git_settings(&context.home, self.workspace.user_git_settings(), &writable)
+        let ignored = match self.settings.secrets {
+            SecretsMode::Mask => secret_patterns(self.workspace.root_path(), &self.secret_files.lock()),
+            SecretsMode::Open => Vec::new(),
+        };
+        if let Err(error) = copy_git_settings(&context.home, self.workspace.user_git_settings(), &writable, &ignored)
             && copied.is_none()
         {
             tracing::warn!("commands may lack your git settings: {}", os_message(&error));

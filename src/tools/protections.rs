@@ -28,9 +28,9 @@ pub async fn probe_protections(dispatcher: &Dispatcher<WorkspaceContext>) -> Vec
     protections.extend([
         guard(
             "secrets",
-            "results and logs do not show the values in secret files",
+            "results and logs do not show secrets",
             masking,
-            "shown by choice; set MCP_SECRETS=mask to hide them",
+            "shown by choice; leave MCP_SECRETS unset to hide them",
         ),
         guard(
             "autorun",

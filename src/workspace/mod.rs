@@ -9,6 +9,7 @@ pub mod policy;
 mod remove;
 mod resolve;
 mod root;
+mod seal;
 mod spelling;
 mod state;
 mod walk;
@@ -25,6 +26,7 @@ pub use exclusions::Exclusions;
 pub use path_error::{MAX_PATH_BYTES, PathError};
 pub use resolve::{CONTAINER_ROOT, LastLink, ResolvedPath};
 pub use root::RootGone;
+pub use seal::SealKey;
 pub use state::{CONTAINER_STATE, IN_WORKSPACE_STATE, StateDir, state_home, state_name};
 pub use walk::{WalkGaps, WalkScope};
 

@@ -1,6 +1,9 @@
-//! The one table of path rules: what is unlisted, rebuildable or secret, and what runs by itself.
+//! The one table of path rules: what is unlisted or rebuildable, and what runs by itself.
 
-use std::{ffi::OsStr, path::Path};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 /// What a folder's name says about it.
 #[derive(Debug, Clone, Copy, Default)]
@@ -44,26 +47,14 @@ pub fn folder_rule(name: &OsStr) -> FolderRule {
     FOLDER_RULES.iter().find(|(each, _)| name == *each).map(|(_, rule)| *rule).unwrap_or_default()
 }
 
-/// Globs for the names of files that hold secrets, at any depth.
-pub const SECRET_FILES: &[&str] = &[
-    ".env",
-    ".env.*",
-    ".env[-_~]*",
-    "*.env",
-    ".npmrc",
-    ".pypirc",
-    ".netrc",
-    "*.pem",
-    "*.key",
-    "id_rsa*",
-    "id_dsa*",
-    "id_ecdsa*",
-    "id_ed25519*",
-];
-
-/// A name with one of these between its dots, dashes or underscores is a stand-in for a secret file, or a public key.
-pub const SECRET_STAND_INS: &[&str] =
-    &["example", "examples", "sample", "samples", "template", "tmpl", "tpl", "dist", "pub"];
+/// A file that has been found to hold a secret. `guard/secrets` has the rules for that.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SecretFile {
+    /// Absolute, and maybe a link. It can lie outside the workspace, as a monorepo's `.env` does.
+    pub path: PathBuf,
+    /// The hosts that it names, in lower case and without ports.
+    pub hosts: Vec<String>,
+}
 
 /// Files and folders at the workspace's root that an editor, a shell, git or an agent runs without being asked.
 pub const AUTORUN_AT_ROOT: &[&str] = &[

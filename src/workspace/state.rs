@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::root::Root;
+use super::{root::Root, seal::SealKey};
 use crate::{
     fs::{Dir, Stat, host},
     settings::{self, Settings},
@@ -29,12 +29,14 @@ pub struct StateDir {
     /// The workspace's root and the way from there, when commands can reach the folder and plant links on the way.
     inside: Option<(Arc<Root>, PathBuf)>,
     opened: Mutex<Option<(Arc<Dir>, Stat)>>,
+    /// The key last seen. A folder that is made again gets it back, since history writes its files back as they were.
+    last_key: Mutex<Option<SealKey>>,
 }
 
 impl StateDir {
     /// A state folder that belongs to no workspace.
     pub fn at(path: &Path) -> Self {
-        Self { path: host::real_path(path), inside: None, opened: Mutex::default() }
+        Self { path: host::real_path(path), inside: None, opened: Mutex::default(), last_key: Mutex::default() }
     }
 
     pub(super) fn of_workspace(settings: &Settings, root: &Arc<Root>) -> Self {
@@ -45,7 +47,7 @@ impl StateDir {
         let plainly_inside = chosen.starts_with(root_path) && chosen.iter().all(|name| name != "..");
         let path = if plainly_inside { chosen } else { host::real_path(&chosen) };
         let inside = path.strip_prefix(root_path).ok().map(|way| (Arc::clone(root), way.to_owned()));
-        Self { path, inside, opened: Mutex::default() }
+        Self { path, inside, opened: Mutex::default(), last_key: Mutex::default() }
     }
 
     /// The path on this machine. Not for tool results.
@@ -69,6 +71,16 @@ impl StateDir {
         let dir = Arc::new(self.create()?);
         *opened = Some((Arc::clone(&dir), Stat::of(&dir)?));
         Ok(dir)
+    }
+
+    /// The key for whatever may hold a secret. Only a folder that lies in the workspace, or once did, has one.
+    pub fn seal_key(&self) -> io::Result<Option<SealKey>> {
+        let (dir, mut last_key) = (self.open()?, self.last_key.lock());
+        *last_key = match SealKey::find_in(&dir)? {
+            None if self.inside.is_some() => Some(last_key.clone().map_or_else(SealKey::random, Ok)?.keep_in(&dir)?),
+            found => found,
+        };
+        Ok(last_key.clone())
     }
 
     fn create(&self) -> io::Result<Dir> {

@@ -2,7 +2,7 @@
 
     python3 tests/bench/masking.py --binary target/release/agent-workspace-mcp
 
-Two servers on one workspace, one with MCP_SECRETS=mask, take turns, so that a busy machine slows both.
+Two servers on one workspace, one with MCP_SECRETS=open, take turns, so that a busy machine slows both.
 """
 
 import argparse

@@ -66,7 +66,7 @@ def main() -> None:
     binary = str(Path(parser.parse_args().binary).resolve())
     with tempfile.TemporaryDirectory(dir="/var/tmp") as base, sync_playwright() as playwright:
         fill(root := Path(base, "project"))
-        env = os.environ | {"WORKSPACE_ROOT": str(root), "MCP_STATE_DIR": f"{base}/state", "MCP_SECRETS": "mask"}
+        env = os.environ | {"WORKSPACE_ROOT": str(root), "MCP_STATE_DIR": f"{base}/state"}
         with closing(Client([binary], env)) as agent:
             agent.call("run_bash", f"{FILES + 1} modified", command=CHANGE)
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -30,13 +30,11 @@ impl Draft {
         self.variables.push((name, value.into()));
     }
 
-    /// Sets `name` unless the person has, and says whether it did.
-    pub fn set_default(&mut self, name: &'static str, value: &str) -> bool {
-        let is_unset = self.variables.iter().all(|(each, _)| *each != name);
-        if is_unset {
+    /// Sets `name` unless the person has.
+    pub fn set_default(&mut self, name: &'static str, value: &str) {
+        if self.variables.iter().all(|(each, _)| *each != name) {
             self.set(name, value);
         }
-        is_unset
     }
 
     pub fn advise(&mut self, advice: impl Into<String>) {

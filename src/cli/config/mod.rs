@@ -16,7 +16,7 @@ pub use options::Arguments;
 use crate::{
     error::{Failure, Result},
     limits::MAX_TIMEOUT,
-    settings::{AutorunMode, BadSetting, Network, Settings},
+    settings::{BadSetting, Network, Settings},
     shell::network,
 };
 
@@ -39,7 +39,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
         draft.set_default("MCP_MAX_REPLY_BYTES", CLAUDE_DESKTOP_MAX_REPLY_BYTES);
     }
     forward_passed_variables(settings, &mut draft)?;
-    add_guards(settings, arguments, &mut draft)?;
+    add_network(settings, arguments, &mut draft)?;
     draft.advice.extend(client.forwarding_advice(&draft.forwarded));
 
     let server = match arguments.local {
@@ -63,12 +63,7 @@ fn forward_passed_variables(settings: &Settings, draft: &mut Draft) -> Result<()
     Ok(())
 }
 
-fn add_guards(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> Result<()> {
-    if draft.set_default("MCP_SECRETS", "mask") {
-        draft.advise(
-            "The model sees the secrets in files such as .env as [secret:NAME]. --secrets open turns that off.",
-        );
-    }
+fn add_network(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> Result<()> {
     network::check_settings(settings)?;
     let has_host_list = settings.given("MCP_ALLOW_HOSTS").is_some();
     let is_offline = arguments.network.as_deref() == Some("none");
@@ -85,16 +80,6 @@ fn add_guards(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
         let set_here =
             PROXY_VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()));
         draft.forwarded.extend(set_here.map(str::to_owned));
-    }
-    let suggestions = [
-        (settings.autorun != AutorunMode::Hold && !settings.read_only)
-            .then_some("--autorun hold       git hooks and other files that run by themselves wait for your approval"),
-        (settings.command_network == Network::On && !has_host_list && !is_offline)
-            .then_some("--allow-hosts A,B    commands reach only loopback and these hosts"),
-    ];
-    let suggestions: Vec<_> = suggestions.into_iter().flatten().collect();
-    if !suggestions.is_empty() {
-        draft.advise(format!("For work that nobody watches, add:\n  {}", suggestions.join("\n  ")));
     }
     Ok(())
 }

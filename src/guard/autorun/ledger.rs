@@ -1,10 +1,11 @@
 //! The folder `autorun` in the state folder: the baseline, and the held changes.
 //!
-//! Servers and the terminal share it under its lock. Each file is CBOR, and is replaced whole.
+//! Servers and the terminal share it under its lock. Each file is CBOR, sealed if the state folder has a key, and is
+//! replaced whole.
 
 use std::{
     ffi::OsString,
-    io::{self, BufReader, BufWriter, Write},
+    io::{self, Read, Write},
     time::Duration,
 };
 
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::entry::{Baseline, WatchedDiff};
 use crate::{
     fs::{Dir, FileLock},
-    workspace::StateDir,
+    workspace::{SealKey, StateDir},
 };
 
 const FOLDER: &str = "autorun";
@@ -47,13 +48,15 @@ impl HeldChange {
 /// The folder, while this thread alone, of all processes, has it.
 pub struct Ledger {
     dir: Dir,
+    key: Option<SealKey>,
     _lock: FileLock,
 }
 
 impl Ledger {
     pub fn open(state: &StateDir) -> io::Result<Self> {
+        let key = state.seal_key()?;
         let dir = state.open()?.own_folder(FOLDER)?;
-        Ok(Self { _lock: dir.lock(LEDGER_LOCK_TIMEOUT)?, dir })
+        Ok(Self { _lock: dir.lock(LEDGER_LOCK_TIMEOUT)?, dir, key })
     }
 
     /// Makes nothing.
@@ -62,15 +65,41 @@ impl Ledger {
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        ciborium::from_reader(BufReader::new(self.dir.open_file(name).ok()?.0)).ok()
+        let bytes = self.read_bytes(name)?;
+        let Some(key) = &self.key else { return ciborium::from_reader(&bytes[..]).ok() };
+        if let Some(plain) = key.open(&bytes) {
+            return ciborium::from_reader(&plain[..]).ok();
+        }
+        let value = ciborium::from_reader(&bytes[..]).ok()?;
+        self.seal_old_files(key);
+        Some(value)
+    }
+
+    fn read_bytes(&self, name: &str) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.dir.open_file(name).ok()?.0.read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
+    /// An earlier version kept plain copies in the workspace too, and `.envrc` or `.mcp.json` may hold a secret.
+    fn seal_old_files(&self, key: &SealKey) {
+        for name in self.names(HELD_PREFIX).iter().map(String::as_str).chain([BASELINE]) {
+            if let Some(plain) = self.read_bytes(name).filter(|bytes| key.open(bytes).is_none()) {
+                let _ = self.write_bytes(name, &plain, true);
+            }
+        }
     }
 
     fn write(&self, name: &str, value: &impl Serialize, durably: bool) -> io::Result<()> {
-        let staged = self.dir.stage(0o600)?;
-        let mut out = BufWriter::new(&staged.file);
-        ciborium::into_writer(value, &mut out).map_err(io::Error::other)?;
-        out.flush()?;
-        drop(out);
+        let mut plain = Vec::new();
+        ciborium::into_writer(value, &mut plain).map_err(io::Error::other)?;
+        self.write_bytes(name, &plain, durably)
+    }
+
+    fn write_bytes(&self, name: &str, plain: &[u8], durably: bool) -> io::Result<()> {
+        let sealed = self.key.as_ref().map(|key| key.seal(plain)).transpose()?;
+        let mut staged = self.dir.stage(0o600)?;
+        staged.file.write_all(sealed.as_deref().unwrap_or(plain))?;
         if durably {
             staged.file.sync_data()?;
         }

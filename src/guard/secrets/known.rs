@@ -1,135 +1,145 @@
 //! Every value seen so far, with its name.
-//!
-//! Those from files are also appended to `secrets` in the state folder, one `NAME<tab>value` a line, for later
-//! processes. They are not encoded, so that the file masks itself if a tool ever shows it.
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    io::{self, Read, Seek, SeekFrom, Write},
-};
+use std::collections::{HashMap, HashSet};
 
-use super::{
-    masker::Masker,
-    parse::{self, SecretValue},
-};
-use crate::{fs::Dir, workspace::StateDir};
+use super::{masker::Masker, search::ValueSearch, value::SecretValue};
 
-const SAVED_NAME: &str = "secrets";
-/// Past this, the oldest values are forgotten.
-pub const MAX_KNOWN_BYTES: usize = 1 << 20;
+/// Past this, values are forgotten: first those that no file holds any more, then those of the deepest files.
+pub const MAX_KNOWN_BYTES: usize = 4 << 20;
 
-pub fn is_saved_in(state: &StateDir) -> bool {
-    Dir::open_ambient(state.path()).and_then(|dir| dir.stat(SAVED_NAME)).is_ok_and(|stat| stat.is_some())
+/// One reading of one file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Reading(u64);
+
+struct KnownValue {
+    secret: SecretValue,
+    /// Of the shallowest file that it was seen in. A project's own keys lie near its root, and fixtures far below.
+    depth: usize,
+    reading: Reading,
 }
 
 #[derive(Default)]
 pub struct KnownValues {
-    /// From `MCP_PASS_ENV`. They are on no disk, and are not saved.
-    passed: Vec<SecretValue>,
-    names: HashMap<String, String>,
-    oldest_first: VecDeque<String>,
+    by_value: HashMap<String, KnownValue>,
     bytes: usize,
-    /// The saved file's inode, and how much of it has been read.
-    loaded: (u64, u64),
-    unsaved: String,
-    is_masker_stale: bool,
+    readings: u64,
+    /// The readings of what is still there.
+    current: HashSet<Reading>,
+    /// Those that are new or renamed since they were last taken, and that may be written down.
+    pub unsaved: Vec<SecretValue>,
+    is_masker_current: bool,
     pub has_forgotten: bool,
 }
 
 impl KnownValues {
-    pub fn new(passed: Vec<SecretValue>) -> Self {
-        Self { passed, is_masker_stale: true, ..Self::default() }
-    }
-
-    /// Adds the secrets of one file. A known value keeps its name, and no two in `text` share one, so that a marker
-    /// that the model has seen keeps its meaning.
-    pub fn add_file(&mut self, found: &[SecretValue], text: &str) {
+    /// Adds the secrets of one file, which lies `depth` names below the root. A known value keeps its name, and no two
+    /// in `text` share one, so that a marker that the model has seen keeps its meaning.
+    pub fn add_file(&mut self, found: Vec<SecretValue>, text: &str, depth: usize) -> Reading {
+        let reading = self.next_reading();
+        self.current.insert(reading);
         let mut seen = HashSet::new();
-        let found: Vec<_> = found.iter().filter(|secret| seen.insert(&secret.value)).collect();
-        let spelt = Masker::new(found.iter().copied().cloned().collect());
-        let spelt = spelt.values_in(text);
+        let found: Vec<_> = found.into_iter().filter(|secret| seen.insert(secret.value.clone())).collect();
+        let search = ValueSearch::new(found.clone());
+        let spelt: HashSet<&str> = search.find(text.as_bytes()).iter().map(|it| it.secret.value.as_str()).collect();
         let mut taken = HashSet::new();
         let mut unnamed = Vec::new();
         for secret in found {
-            match self.names.get(&secret.value) {
-                Some(name) if !spelt.contains(secret.value.as_str()) || taken.insert(name.clone()) => {}
+            match self.by_value.get(&secret.value).map(|known| known.secret.name.clone()) {
+                Some(name) if !spelt.contains(secret.value.as_str()) || taken.insert(name.clone()) => {
+                    self.insert(SecretValue { name, ..secret }, depth, reading);
+                }
                 _ => unnamed.push(secret),
             }
         }
         let mut next_numbers = HashMap::new();
-        for SecretValue { name: stem, value } in unnamed {
-            let mut name = stem.clone();
-            while spelt.contains(value.as_str()) && !taken.insert(name.clone()) {
-                let number = next_numbers.entry(stem).or_insert(1);
+        for mut secret in unnamed {
+            let stem = secret.name.clone();
+            while spelt.contains(secret.value.as_str()) && !taken.insert(secret.name.clone()) {
+                let number = next_numbers.entry(stem.clone()).or_insert(1);
                 *number += 1;
-                name = format!("{stem}.{number}");
+                secret.name = format!("{stem}.{number}");
             }
-            self.unsaved.extend([&name, "\t", value, "\n"]);
-            self.insert(&name, value);
+            self.insert(secret, depth, reading);
+        }
+        reading
+    }
+
+    /// Adds what an earlier process knew.
+    pub fn add_saved(&mut self, saved: Vec<SecretValue>) {
+        let unsaved = std::mem::take(&mut self.unsaved);
+        for secret in saved {
+            let reading = self.next_reading();
+            self.insert(secret, usize::MAX, reading);
+        }
+        self.unsaved = unsaved;
+    }
+
+    /// The file has changed or gone since `reading`.
+    pub fn retire(&mut self, reading: Reading) {
+        self.current.remove(&reading);
+    }
+
+    fn next_reading(&mut self) -> Reading {
+        self.readings += 1;
+        Reading(self.readings)
+    }
+
+    fn insert(&mut self, secret: SecretValue, depth: usize, reading: Reading) {
+        let mut new = KnownValue { secret, depth, reading };
+        let old = self.by_value.remove(&new.secret.value);
+        match &old {
+            None => self.bytes += new.secret.value.len(),
+            Some(old) => {
+                new.secret.is_withheld &= old.secret.is_withheld;
+                if old.depth <= depth && self.current.contains(&old.reading) {
+                    (new.depth, new.reading) = (old.depth, old.reading);
+                }
+            }
+        }
+        if old.is_none_or(|old| old.secret != new.secret) {
+            self.is_masker_current = false;
+            if !new.secret.is_withheld {
+                self.unsaved.push(new.secret.clone());
+            }
+        }
+        self.by_value.insert(new.secret.value.clone(), new);
+        if self.bytes > MAX_KNOWN_BYTES {
+            self.forget_a_quarter();
         }
     }
 
-    fn insert(&mut self, name: &str, value: &str) {
-        let earlier = self.names.insert(value.to_owned(), name.to_owned());
-        self.is_masker_stale |= earlier.as_deref() != Some(name);
-        if earlier.is_none() {
-            self.oldest_first.push_back(value.to_owned());
-            self.bytes += value.len();
+    fn forget_a_quarter(&mut self) {
+        let mut all: Vec<KnownValue> = std::mem::take(&mut self.by_value).into_values().collect();
+        all.sort_by_key(|it| (!self.current.contains(&it.reading), it.depth, std::cmp::Reverse(it.reading)));
+        self.bytes = 0;
+        for known in all {
+            if self.bytes + known.secret.value.len() <= MAX_KNOWN_BYTES / 4 * 3 {
+                self.bytes += known.secret.value.len();
+                self.by_value.insert(known.secret.value.clone(), known);
+            }
         }
-        while self.bytes > MAX_KNOWN_BYTES
-            && let Some(oldest) = self.oldest_first.pop_front()
-        {
-            self.names.remove(&oldest);
-            self.bytes -= oldest.len();
-            self.has_forgotten = true;
-        }
+        self.unsaved.retain(|secret| self.by_value.contains_key(&secret.value));
+        self.has_forgotten = true;
     }
 
     /// A new masker, if the values have changed since the last.
     pub fn take_new_masker(&mut self) -> Option<Masker> {
-        std::mem::take(&mut self.is_masker_stale).then(|| {
-            let of_files =
-                self.names.iter().map(|(value, name)| SecretValue { name: name.clone(), value: value.clone() });
-            let passed = self.passed.iter().filter(|secret| !self.names.contains_key(&secret.value));
-            Masker::new(of_files.chain(passed.cloned()).collect())
-        })
-    }
-
-    /// Reads what other processes have saved since the last time.
-    pub fn load(&mut self, state: &StateDir) -> io::Result<()> {
-        let (mut file, stat) = state.open()?.open_or_create(SAVED_NAME)?;
-        let (inode, length) = self.loaded;
-        let from = if inode == stat.inode && length <= stat.size { length } else { 0 };
-        let from = from.max(stat.size.saturating_sub(4 * MAX_KNOWN_BYTES as u64));
-        let mut added = Vec::new();
-        file.seek(SeekFrom::Start(from))?;
-        file.take(stat.size - from).read_to_end(&mut added)?;
-        added.truncate(memchr::memrchr(b'\n', &added).map_or(0, |last| last + 1));
-        self.loaded = (stat.inode, from + added.len() as u64);
-        for (name, value) in String::from_utf8_lossy(&added).lines().filter_map(|line| line.split_once('\t')) {
-            if parse::is_name(name) && parse::is_maskable(value) {
-                self.insert(name, value);
-            }
+        if std::mem::replace(&mut self.is_masker_current, true) {
+            return None;
         }
-        Ok(())
-    }
-
-    pub fn save(&mut self, state: &StateDir) -> io::Result<()> {
-        if !self.unsaved.is_empty() {
-            state.open()?.open_or_create(SAVED_NAME)?.0.write_all(self.unsaved.as_bytes())?;
-            self.unsaved.clear();
-        }
-        Ok(())
+        let mut all: Vec<&KnownValue> = self.by_value.values().collect();
+        all.sort_by_key(|known| (known.secret.is_withheld, &known.secret.name));
+        Some(Masker::new(all.into_iter().map(|known| known.secret.clone()).collect()))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::guard::secrets::files::SecretFormat;
+    use crate::guard::secrets::{files::SecretFormat, parse};
 
     fn masked(known: &mut KnownValues, text: &str) -> String {
-        known.add_file(&parse::of_file(".env", SecretFormat::Env, text), text);
+        known.add_file(parse::of_file(".env", SecretFormat::Env, text), text, 1);
         known.take_new_masker().unwrap().mask(text).into_owned()
     }
 
@@ -145,12 +155,20 @@ mod tests {
     }
 
     #[test]
-    fn past_the_limit_the_oldest_value_is_forgotten() {
+    fn past_the_limit_the_live_key_is_the_last_to_be_forgotten() {
         let mut known = KnownValues::default();
-        known.insert("A", &"a".repeat(MAX_KNOWN_BYTES - 8));
-        known.insert("B", "dummy-01");
-        assert!(!known.has_forgotten);
-        known.insert("C", "dummy-02");
-        assert!(known.has_forgotten && known.oldest_first == ["dummy-01", "dummy-02"]);
+        let mut add = |letter: &str, depth: usize, is_current: bool| {
+            let reading = known.next_reading();
+            if is_current {
+                known.current.insert(reading);
+            }
+            known.insert(SecretValue::new(letter, &letter.repeat(MAX_KNOWN_BYTES / 4)), depth, reading);
+            known.has_forgotten
+        };
+        assert!(![add("a", 1, true), add("b", 1, false), add("c", 3, true), add("d", 3, true)].contains(&true));
+        assert!(add("e", 3, true));
+        let mut left: Vec<_> = known.by_value.values().map(|known| known.secret.name.as_str()).collect();
+        left.sort();
+        assert_eq!(left, ["a", "d", "e"]);
     }
 }

@@ -1,77 +1,89 @@
-//! Secret files, the values in them, and masking those values.
+//! Finding secrets, by their file, their name and their shape, and masking them.
 
+mod escapes;
 mod files;
+mod found;
 mod known;
+mod markers;
 mod masked;
 mod masker;
 mod parse;
+mod patches;
 mod prefilter;
+mod saved;
+mod search;
+mod shapes;
+mod sources;
+mod strength;
 mod tracker;
+mod value;
 
 use std::{path::Path, sync::Arc};
 
 use files::SecretFileRules;
+use markers::MarkerError;
 pub use masked::{Maskable, Masked};
 pub use masker::{MARKER_START, Masker};
-use parking_lot::RwLock;
+use sources::SecretSources;
 pub use tracker::Thoroughness;
 use tracker::Tracker;
 
 use crate::{
     settings::{BadSetting, SecretsMode, Settings},
-    workspace::Workspace,
+    workspace::{Workspace, policy::SecretFile},
 };
 
 /// The secrets of one workspace. A value stays known after its file has changed or gone, since diffs still show it.
 pub struct Secrets {
-    /// `None` while masking is off.
+    /// `None` where there is no workspace.
     tracker: Option<Tracker>,
-    /// Apart from the tracker's lock, so that nobody waits for a walk to get it.
-    masker: RwLock<Arc<Masker>>,
+    masks: bool,
 }
 
 impl Secrets {
     /// Masks nothing, at no cost.
     pub fn off() -> Arc<Self> {
-        Arc::new(Self { tracker: None, masker: RwLock::default() })
+        Arc::new(Self { tracker: None, masks: false })
     }
 
-    /// For a server. It reads no file yet.
+    /// Reads no file yet.
     pub fn new(workspace: &Arc<Workspace>, settings: &Settings) -> Result<Arc<Self>, BadSetting> {
-        if settings.secrets == SecretsMode::Mask { Self::on(workspace, settings) } else { Ok(Self::off()) }
-    }
-
-    /// For a process that shows the person what a server did. Its shell rarely has the server's settings, so unless
-    /// `MCP_SECRETS` is given, it masks if a server has masked here.
-    pub fn for_viewer(workspace: &Arc<Workspace>, settings: &Settings) -> Result<Arc<Self>, BadSetting> {
-        if settings.given("MCP_SECRETS").is_none() && known::is_saved_in(workspace.state()) {
-            return Self::on(workspace, settings);
-        }
-        Self::new(workspace, settings)
-    }
-
-    fn on(workspace: &Arc<Workspace>, settings: &Settings) -> Result<Arc<Self>, BadSetting> {
-        let rules = SecretFileRules::new(&settings.secret_files)?;
-        let passed = settings
-            .pass_env
-            .iter()
-            .flat_map(|name| parse::of_variable(name, &std::env::var(name).unwrap_or_default()));
-        let tracker = Tracker::new(Arc::clone(workspace), rules, passed.collect());
-        Ok(Arc::new(Self { tracker: Some(tracker), masker: RwLock::default() }))
+        let sources =
+            SecretSources::new(Arc::clone(workspace), SecretFileRules::new(&settings.secret_files)?, settings);
+        let masks = settings.secrets == SecretsMode::Mask;
+        Ok(Arc::new(Self { tracker: Some(Tracker::new(sources, settings.pass_env.clone(), masks)), masks }))
     }
 
     pub fn is_on(&self) -> bool {
-        self.tracker.is_some()
+        self.masks
+    }
+
+    fn masking(&self) -> Option<&Tracker> {
+        if self.masks { self.tracker.as_ref() } else { None }
     }
 
     /// The secrets found so far. Never blocks.
     pub fn known(&self) -> Arc<Masker> {
-        Arc::clone(&self.masker.read())
+        self.tracker.as_ref().map(|tracker| Arc::clone(&tracker.masker.read())).unwrap_or_default()
+    }
+
+    /// The files found so far that hold a secret. Never blocks. While masking is on, each call's start finds them.
+    pub fn known_files(&self) -> Arc<[SecretFile]> {
+        self.tracker.as_ref().map(|tracker| Arc::clone(&tracker.files.read())).unwrap_or_default()
+    }
+
+    /// As [`Self::known_files`], after looking for new ones, also while masking is off.
+    #[expect(dead_code, reason = "for limiting the network of a command that opens one")]
+    pub fn find_files(&self) -> Arc<[SecretFile]> {
+        if let Some(tracker) = self.tracker.as_ref().filter(|tracker| !tracker.is_current(Thoroughness::Quick)) {
+            tracker.refresh(Thoroughness::Quick);
+        }
+        self.known_files()
     }
 
     /// Whether a refresh would find nothing new. Never blocks.
     pub fn is_current(&self, thoroughness: Thoroughness) -> bool {
-        self.tracker.as_ref().is_none_or(|tracker| tracker.is_current(thoroughness))
+        self.masking().is_none_or(|tracker| tracker.is_current(thoroughness))
     }
 
     /// Reads the secret files that have appeared or changed. The first time, that is a walk of the workspace.
@@ -80,33 +92,47 @@ impl Secrets {
     }
 
     pub fn refresh_with(&self, thoroughness: Thoroughness) -> Arc<Masker> {
-        if let Some(tracker) = &self.tracker {
-            tracker.refresh(thoroughness, &self.masker);
+        if let Some(tracker) = self.masking() {
+            tracker.refresh(thoroughness);
         }
         self.known()
     }
 
-    /// Call before showing a part of the file at `path`, from the root. It reads the file only if that is a secret
-    /// one, and so covers those that no refresh finds, such as one in `node_modules`.
+    /// Call before showing a part of the file at `path`, from the root. It covers what no refresh finds: a secret file
+    /// in a folder such as `node_modules`, and a private key under any name.
     pub fn notice(&self, path: &Path) -> Arc<Masker> {
-        if let Some(tracker) = &self.tracker {
-            tracker.notice(path, &self.masker);
+        if let Some(tracker) = self.masking() {
+            tracker.notice(path);
         }
         self.known()
     }
 
-    /// As [`Self::notice`], for content that `path` once had.
+    /// Learns the secrets in content that the secret file at `path` once had.
     pub fn learn(&self, path: &Path, content: &[u8]) -> Arc<Masker> {
-        if let Some(tracker) = &self.tracker {
-            tracker.learn(path, content, &self.masker);
+        if let Some(tracker) = self.masking() {
+            tracker.learn(path, content);
         }
         self.known()
     }
 
-    /// Checks that every secret file can be read whole, and that each of its values comes out masked. The error says
-    /// what does not, and quotes no value.
+    /// Whether the values in the file at `path` are masked.
+    fn masks_file(&self, path: &Path) -> bool {
+        self.masking().is_some_and(|tracker| tracker.sources.rules.format_of(path).is_some())
+    }
+
+    /// Fails if changing the file at `path` from `before` to `after` would store a marker in a secret's place.
+    pub fn check_write(&self, path: &Path, before: &[u8], after: &[u8]) -> Result<(), MarkerError> {
+        if !self.masks || memchr::memmem::find(after, MARKER_START.as_bytes()).is_none() {
+            return Ok(());
+        }
+        let [before, after] = [before, after].map(String::from_utf8_lossy);
+        self.known().check_content(&before, &after, self.masks_file(path))
+    }
+
+    /// Checks that every secret file has been read whole. The error says what has not, and quotes no value.
     pub fn probe(&self) -> Result<(), String> {
-        let tracker = self.tracker.as_ref().ok_or("MCP_SECRETS is open")?;
-        tracker.probe(&self.refresh_with(Thoroughness::Full))
+        let tracker = self.masking().ok_or("MCP_SECRETS is open")?;
+        tracker.refresh(Thoroughness::Full);
+        tracker.check()
     }
 }

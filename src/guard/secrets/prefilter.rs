@@ -1,54 +1,63 @@
-//! Tells quickly that a text holds none of the values, as nearly every text does.
-//!
-//! The automaton's own filter gives up at a few dozen values, and a private key alone has that many lines.
+//! Skips quickly over text that holds none of the values, as nearly all text does.
 
-use std::collections::HashSet;
-
-const PREFIX_BYTES: usize = 8;
+/// A value is looked for by pieces of this length.
+pub const ANCHOR_BYTES: usize = 8;
 const SAMPLE_BYTES: usize = 4;
-/// Wherever a prefix lies, one of the samples taken this far apart lies wholly inside it.
-const STRIDE: usize = PREFIX_BYTES - SAMPLE_BYTES + 1;
-const HASH_BITS: u32 = 16;
+/// Wherever an anchor lies, one of the samples taken this far apart lies wholly inside it.
+const STRIDE: usize = ANCHOR_BYTES - SAMPLE_BYTES + 1;
+/// So few bits are set that about one sample in a hundred hits by chance.
+const BITS_PER_ANCHOR: usize = 512;
+const MAX_BITS: usize = 1 << 24;
 
-pub struct Prefilter {
-    /// A bit for the hash of each sample that some prefix contains.
-    samples: Vec<u64>,
-    prefixes: HashSet<[u8; PREFIX_BYTES]>,
-}
+/// A bit for the hash of each anchor, and of each sample that an anchor contains.
+#[derive(Default)]
+pub struct Prefilter(Vec<u64>);
 
 impl Prefilter {
-    /// `None` if a value is shorter than a prefix.
-    pub fn new<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
-        let prefixes: HashSet<_> = values.map(|value| value.first_chunk().copied()).collect::<Option<_>>()?;
-        let mut samples = vec![0; (1 << HASH_BITS) / 64];
-        for sample in prefixes.iter().flat_map(|prefix: &[u8; PREFIX_BYTES]| prefix.array_windows()) {
-            let (word, bit) = place_of(*sample);
-            samples[word] |= bit;
+    pub fn new(anchors: &[&[u8; ANCHOR_BYTES]]) -> Self {
+        if anchors.is_empty() {
+            return Self::default();
         }
-        Some(Self { samples, prefixes })
+        let mut filter = Self(vec![0; (anchors.len() * BITS_PER_ANCHOR).next_power_of_two().min(MAX_BITS) / 64]);
+        for anchor in anchors {
+            let samples = anchor.array_windows().map(|sample| u64::from(u32::from_le_bytes(*sample)));
+            for key in samples.chain([u64::from_le_bytes(**anchor)]) {
+                let (word, bit) = filter.place_of(key);
+                filter.0[word] |= bit;
+            }
+        }
+        filter
     }
 
-    /// False only if no value is in `bytes`.
-    pub fn may_match(&self, bytes: &[u8]) -> bool {
-        let mut at = 0;
-        while let Some(sample) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-            let (word, bit) = place_of(*sample);
-            if self.samples[word] & bit != 0 {
-                let around = &bytes[at.saturating_sub(STRIDE - 1)..bytes.len().min(at + PREFIX_BYTES)];
-                if around.array_windows().any(|start: &[u8; PREFIX_BYTES]| self.prefixes.contains(start)) {
-                    return true;
-                }
+    /// The first position from `from` on at which an anchor may start.
+    pub fn next_candidate(&self, bytes: &[u8], from: usize) -> Option<usize> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let may_start =
+            |start: &usize| bytes[*start..].first_chunk().is_some_and(|it| self.has(u64::from_le_bytes(*it)));
+        let mut at = from + STRIDE - 1;
+        loop {
+            let sample = bytes.get(at..)?.first_chunk()?;
+            if self.has(u32::from_le_bytes(*sample).into())
+                && let Some(start) = (at + 1 - STRIDE..=at).find(may_start)
+            {
+                return Some(start);
             }
             at += STRIDE;
         }
-        false
     }
-}
 
-/// Fibonacci hashing.
-fn place_of(sample: [u8; SAMPLE_BYTES]) -> (usize, u64) {
-    let hash = u32::from_le_bytes(sample).wrapping_mul(0x9e37_79b1) >> (32 - HASH_BITS);
-    (hash as usize / 64, 1 << (hash % 64))
+    fn has(&self, key: u64) -> bool {
+        let (word, bit) = self.place_of(key);
+        self.0[word] & bit != 0
+    }
+
+    /// Fibonacci hashing.
+    fn place_of(&self, key: u64) -> (usize, u64) {
+        let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - (self.0.len() * 64).ilog2());
+        (hash as usize / 64, 1 << (hash % 64))
+    }
 }
 
 #[cfg(test)]
@@ -57,13 +66,12 @@ mod tests {
 
     #[test]
     fn a_value_is_found_at_every_offset_and_distance_from_the_end() {
-        let filter = Prefilter::new([&b"dummy-01"[..], b"another-value"].into_iter()).unwrap();
+        let filter = Prefilter::new(&[b"dummy-01", b"another-"]);
         for (before, after) in (0..12).flat_map(|before| (0..12).map(move |after| (before, after))) {
-            let padded = |value: &str| format!("{}{value}{}", ".".repeat(before), ".".repeat(after));
-            assert!(
-                filter.may_match(padded("dummy-01").as_bytes()) && filter.may_match(padded("another-value").as_bytes())
-            );
-            assert!(!filter.may_match(padded("dummy-02").as_bytes()));
+            let found = |value: &str| {
+                filter.next_candidate(format!("{}{value}{}", ".".repeat(before), ".".repeat(after)).as_bytes(), 0)
+            };
+            assert_eq!(["dummy-01", "another-value", "dummy-02"].map(found), [Some(before), Some(before), None]);
         }
     }
 }

@@ -2,8 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsStr,
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -12,28 +11,34 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    files::SecretFileRules,
-    known::{KnownValues, MAX_KNOWN_BYTES},
+    known::{KnownValues, MAX_KNOWN_BYTES, Reading},
     masker::Masker,
-    parse::{self, SecretValue},
+    parse,
+    saved::SavedValues,
+    shapes,
+    sources::{MAX_SECRET_FILE_BYTES, SecretSources},
+    value::SecretValue,
 };
 use crate::{
     error::os_message,
-    fs::{Dir, FileKind, Stat},
+    fs::{FileKind, Stat},
+    settings::is_secret_variable,
     text::{encoding, escape::escape_name, lines},
     workspace::{
-        LastLink, WalkScope, Workspace,
-        policy::folder_rule,
+        policy::SecretFile,
         watch::{ChangeFeed, Changes},
     },
 };
 
-const MAX_SECRET_FILE_BYTES: u64 = 256 << 10;
 /// Where nothing is watched, routine walks are at least this far apart, and take at most this share of the time.
 const MIN_WALK_INTERVAL: Duration = Duration::from_secs(1);
 const WALK_INTERVAL_FACTOR: u32 = 25;
+/// Nothing outside the workspace is watched. It is looked at after a command, unless that was done this recently.
+const OUTSIDE_INTERVAL: Duration = Duration::from_secs(1);
 /// A file this new can change again without its times showing it.
 const TIMESTAMP_RESOLUTION: Duration = Duration::from_secs(2);
+/// A larger file of no secret name is not read ahead for private keys.
+const MAX_KEY_FILE_BYTES: u64 = 16 << 10;
 
 /// How hard to look for new secret files where the workspace is not watched. Where it is, both find all.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,184 +50,242 @@ pub enum Thoroughness {
 }
 
 pub struct Tracker {
-    workspace: Arc<Workspace>,
-    rules: SecretFileRules,
+    pub sources: SecretSources,
+    /// `MCP_PASS_ENV`.
+    passed: Vec<String>,
+    /// Whether values are kept, or only the list of files.
+    masks: bool,
     feed: ChangeFeed,
     state: Mutex<TrackerState>,
+    /// These two are apart from the state, so that nobody waits for a walk to get them.
+    pub masker: RwLock<Arc<Masker>>,
+    pub files: RwLock<Arc<[SecretFile]>>,
 }
 
+#[derive(Default)]
 struct TrackerState {
     values: KnownValues,
-    /// Each secret file's `stat` when it was read, or `None` if that cannot tell whether it has changed.
-    files: BTreeMap<PathBuf, Option<Stat>>,
+    saved: SavedValues,
+    files: BTreeMap<PathBuf, TrackedFile>,
     /// When the next routine walk is due. `None` while the workspace is watched, and before the first walk.
     next_walk: Option<Instant>,
+    /// `None` before the first refresh.
+    looked_outside: Option<Instant>,
     save_error: Option<String>,
 }
 
+struct TrackedFile {
+    /// When it was read.
+    stat: Stat,
+    /// Whether a later change would show in `stat`.
+    is_settled: bool,
+    reading: Option<Reading>,
+    /// The hosts that it names, if it holds a secret.
+    hosts: Option<Vec<String>>,
+    /// Why some of its secrets may go unmasked.
+    problem: Option<String>,
+}
+
+impl TrackedFile {
+    fn is_unchanged(&self, now: Stat) -> bool {
+        // Each reading of a pipe takes a turn from its writer, so there is only one.
+        if now.kind == FileKind::Fifo { self.stat.is_same_file(&now) } else { self.is_settled && self.stat == now }
+    }
+}
+
+impl TrackerState {
+    fn must_look_outside(&self, thoroughness: Thoroughness) -> bool {
+        self.looked_outside.is_none_or(|at| thoroughness == Thoroughness::Full && at.elapsed() >= OUTSIDE_INTERVAL)
+    }
+}
+
 impl Tracker {
-    pub fn new(workspace: Arc<Workspace>, rules: SecretFileRules, passed: Vec<SecretValue>) -> Self {
-        let state = TrackerState {
-            values: KnownValues::new(passed),
-            files: BTreeMap::new(),
-            next_walk: None,
-            save_error: None,
-        };
-        Self { feed: workspace.watcher().subscribe(), workspace, rules, state: Mutex::new(state) }
+    pub fn new(sources: SecretSources, passed: Vec<String>, masks: bool) -> Self {
+        let masker = if masks { Masker::new(Vec::new()) } else { Masker::default() };
+        Self {
+            feed: sources.workspace.watcher().subscribe(),
+            sources,
+            passed,
+            masks,
+            state: Mutex::default(),
+            masker: RwLock::new(Arc::new(masker)),
+            files: RwLock::default(),
+        }
     }
 
     pub fn is_current(&self, thoroughness: Thoroughness) -> bool {
         // While it is locked, a refresh may have taken changes that it has not read yet.
         let Some(state) = self.state.try_lock() else { return false };
+        let is_unchanged = |(path, file): (&PathBuf, &TrackedFile)| {
+            path.is_absolute() || self.sources.stat(path).is_some_and(|now| file.is_unchanged(now))
+        };
         match state.next_walk {
+            _ if state.must_look_outside(thoroughness) => false,
             None => self.feed.is_quiet(),
             Some(due) => {
-                thoroughness == Thoroughness::Quick
-                    && Instant::now() < due
-                    && state.files.iter().all(|(path, stat)| self.is_unchanged(path, *stat))
+                thoroughness == Thoroughness::Quick && Instant::now() < due && state.files.iter().all(is_unchanged)
             }
         }
     }
 
-    pub fn refresh(&self, thoroughness: Thoroughness, masker: &RwLock<Arc<Masker>>) {
+    pub fn refresh(&self, thoroughness: Thoroughness) {
         let mut state = self.state.lock();
-        let started = Instant::now();
+        let (started, is_first) = (Instant::now(), state.looked_outside.is_none());
         let mut paths = Vec::new();
         if thoroughness == Thoroughness::Full || state.next_walk.is_none_or(|due| due <= started) {
             match self.feed.take() {
-                Changes::Known(changed) => paths.extend(changed.paths.iter().flat_map(|path| self.find_at(path))),
-                Changes::Unknown => paths = self.walk(Path::new("")),
+                Changes::Known(changed) => paths.extend(changed.paths.iter().flat_map(|it| self.sources.find_at(it))),
+                Changes::Unknown => paths = self.sources.find_at(Path::new("")),
             }
             let interval = (started.elapsed() * WALK_INTERVAL_FACTOR).max(MIN_WALK_INTERVAL);
-            state.next_walk = self.workspace.watcher().scan_reason().map(|_| started + interval);
+            state.next_walk = self.sources.workspace.watcher().scan_reason().map(|_| started + interval);
+        }
+        let looks_outside = state.must_look_outside(thoroughness);
+        if looks_outside {
+            paths.extend(self.sources.find_outside());
+            state.looked_outside = Some(started);
         }
         // A link's target changes under another name.
-        paths.extend(state.files.keys().cloned());
-        paths.sort();
+        paths.extend(state.files.keys().filter(|path| looks_outside || path.is_relative()).cloned());
+        // A value gets its name from the first file that it is seen in.
+        paths.sort_by_cached_key(|path| (path.is_absolute(), path.iter().count(), path.clone()));
         paths.dedup();
-        let loaded = state.values.load(self.workspace.state());
+        let loaded = self.load(&mut state);
         paths.iter().for_each(|path| self.read_if_changed(&mut state, path));
-        self.publish(&mut state, loaded, masker);
+        if is_first && self.masks {
+            self.read_variables(&mut state);
+        }
+        self.publish(&mut state, loaded);
     }
 
-    pub fn notice(&self, path: &Path, masker: &RwLock<Arc<Masker>>) {
-        if self.rules.format_of(path).is_some() {
+    pub fn notice(&self, path: &Path) {
+        if self.sources.rules.format_of(path).is_some() {
             let mut state = self.state.lock();
             self.read_if_changed(&mut state, path);
-            self.publish(&mut state, Ok(()), masker);
+            self.publish(&mut state, Ok(()));
+        } else if let Ok((head, _)) = self.sources.read_file(path, MAX_KEY_FILE_BYTES) {
+            // A page or a search's line from the middle of a private key would not have its shape.
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let key_lines = shapes::key_lines(&head).into_iter().map(|line| String::from_utf8_lossy(&head[line]));
+            let found = key_lines.map(|line| SecretValue::new(&name, &line)).collect();
+            self.remember(found, &String::from_utf8_lossy(&head), path);
         }
     }
 
-    pub fn learn(&self, path: &Path, content: &[u8], masker: &RwLock<Arc<Masker>>) {
+    pub fn learn(&self, path: &Path, content: &[u8]) {
         if let Some((found, text)) = self.parse(path, content) {
-            let mut state = self.state.lock();
-            state.values.add_file(&found, &text);
-            self.publish(&mut state, Ok(()), masker);
+            self.remember(found, &text, path);
         }
     }
 
-    pub fn probe(&self, masker: &Masker) -> Result<(), String> {
+    /// Says what may go unmasked, and quotes no value.
+    pub fn check(&self) -> Result<(), String> {
         let state = self.state.lock();
         if state.values.has_forgotten {
-            return Err(format!("there are over {} MiB of secrets, so the oldest are shown", MAX_KNOWN_BYTES >> 20));
-        }
-        for path in state.files.keys() {
-            let name = escape_name(path);
-            let content = self.read(path).map_err(|error| format!("cannot read {name}: {}", os_message(&error)))?.0;
-            if content.len() as u64 > MAX_SECRET_FILE_BYTES && encoding::detect(&content, false).is_some() {
-                return Err(format!("only the first {} KiB of {name} are masked", MAX_SECRET_FILE_BYTES >> 10));
-            }
-            let (found, _) = self.parse(path, &content).unwrap_or_default();
-            if found.iter().any(|secret| masker.mask(&secret.value) == secret.value) {
-                return Err(format!("a value in {name} is not masked"));
-            }
+            return Err(format!("there are over {} MiB of secrets, so some are shown", MAX_KNOWN_BYTES >> 20));
+        } else if let Some(problem) = state.files.values().find_map(|file| file.problem.clone()) {
+            return Err(problem);
         }
         let Some(error) = &state.save_error else { return Ok(()) };
         Err(format!("the state folder cannot keep the values ({error}), so a later server may show old ones"))
     }
 
-    fn publish(&self, state: &mut TrackerState, loaded: io::Result<()>, masker: &RwLock<Arc<Masker>>) {
-        let saved = state.values.save(self.workspace.state());
+    /// Adds secrets that belong to no file which is followed.
+    fn remember(&self, found: Vec<SecretValue>, text: &str, path: &Path) {
+        if !found.is_empty() {
+            let mut state = self.state.lock();
+            let reading = state.values.add_file(found, text, path.iter().count());
+            state.values.retire(reading);
+            self.publish(&mut state, Ok(()));
+        }
+    }
+
+    fn load(&self, state: &mut TrackerState) -> io::Result<()> {
+        if self.masks {
+            let saved = state.saved.read_new(self.sources.workspace.state())?;
+            state.values.add_saved(saved);
+        }
+        Ok(())
+    }
+
+    fn publish(&self, state: &mut TrackerState, loaded: io::Result<()>) {
+        let root = self.sources.workspace.root_path();
+        let listed = |(path, file): (&PathBuf, &TrackedFile)| {
+            Some(SecretFile { path: root.join(path), hosts: file.hosts.clone()? })
+        };
+        *self.files.write() = state.files.iter().filter_map(listed).collect();
+        if !self.masks {
+            return;
+        }
+        let saved = SavedValues::append(self.sources.workspace.state(), &state.values.unsaved);
+        if saved.is_ok() {
+            state.values.unsaved = Vec::new();
+        }
         state.save_error = loaded.and(saved).err().map(|error| os_message(&error));
         if let Some(new) = state.values.take_new_masker() {
-            *masker.write() = Arc::new(new);
+            *self.masker.write() = Arc::new(new);
         }
     }
 
-    /// The secret files at or below `path`.
-    fn find_at(&self, path: &Path) -> Vec<PathBuf> {
-        if path.iter().any(|name| folder_rule(name).is_unsearched) {
-            return Vec::new();
+    /// The server's own variables. They are on no disk, and are not saved.
+    fn read_variables(&self, state: &mut TrackerState) {
+        let mut found = Vec::new();
+        for (name, value) in std::env::vars_os() {
+            let is_passed = self.passed.iter().any(|passed| name == passed.as_str());
+            let is_withheld = !is_passed && is_secret_variable(&name, &value);
+            let secrets = parse::of_variable(&name.to_string_lossy(), &value.to_string_lossy(), is_passed);
+            // No command prints a withheld variable, so its label would only mask the source.
+            let secrets = secrets.into_iter().filter(|secret| !is_withheld || secret.label_bytes == 0);
+            found.extend(secrets.map(|secret| SecretValue { is_withheld, ..secret }));
         }
-        let mut found = self.walk(path);
-        found.extend(self.wants(path).then(|| path.to_owned()));
-        found
-    }
-
-    /// The secret files below `folder`. None if it is no folder.
-    fn walk(&self, folder: &Path) -> Vec<PathBuf> {
-        let found = Mutex::new(Vec::new());
-        let _ = self.workspace.walk(
-            folder,
-            self,
-            &|| false,
-            || (),
-            |(), file| {
-                found.lock().push(file.path.to_owned());
-                Ok(())
-            },
-        );
-        found.into_inner()
-    }
-
-    /// Runs `work` on the folder and the name that `path` leads to. A link is followed while it stays inside.
-    fn at<T>(&self, path: &Path, work: impl Fn(&Dir, &OsStr) -> io::Result<T>) -> io::Result<T> {
-        let mut names = path.iter();
-        let name = names.next_back().unwrap_or_default();
-        let dir = names.try_fold(self.workspace.root().reopen()?, |dir, folder| dir.open_dir(folder))?;
-        if dir.read_link(name).is_err() {
-            return work(&dir, name);
-        }
-        // The `./` keeps a folder named `~` from being taken for the home folder.
-        let target = self.workspace.resolve(&format!("./{}", path.display()), LastLink::Follow);
-        target.map_err(|_| io::ErrorKind::NotFound)?.entry().and_then(|(dir, name)| work(dir, name))
-    }
-
-    fn stat(&self, path: &Path) -> Option<Stat> {
-        self.at(path, |dir, name| dir.stat(name)).ok().flatten().filter(|stat| stat.kind == FileKind::File)
-    }
-
-    fn is_unchanged(&self, path: &Path, when_read: Option<Stat>) -> bool {
-        when_read.is_some() && self.stat(path) == when_read
-    }
-
-    /// One byte more than the limit, if there is that much.
-    fn read(&self, path: &Path) -> io::Result<(Vec<u8>, Stat)> {
-        let (file, stat) = self.at(path, |dir, name| dir.open_file(name))?;
-        let mut content = Vec::new();
-        file.take(MAX_SECRET_FILE_BYTES + 1).read_to_end(&mut content)?;
-        Ok((content, stat))
+        found.retain(|secret| secret.name != "MCP_SECRETS");
+        let unsaved = std::mem::take(&mut state.values.unsaved);
+        state.values.add_file(found, "", 0);
+        state.values.unsaved = unsaved;
     }
 
     fn read_if_changed(&self, state: &mut TrackerState, path: &Path) {
-        let Some(now) = self.stat(path) else {
-            state.files.remove(path);
+        let now = self.sources.stat(path);
+        if state.files.get(path).zip(now).is_some_and(|(file, now)| file.is_unchanged(now)) {
             return;
+        }
+        if let Some(reading) = state.files.remove(path).and_then(|file| file.reading) {
+            state.values.retire(reading);
+        }
+        let Some(stat) = now else { return };
+        let name = escape_name(path);
+        let mut file = TrackedFile { stat, is_settled: is_settled(&stat), reading: None, hosts: None, problem: None };
+        // What a pipe gives is meant to be on no disk, so it is not saved either.
+        let read = match stat.kind {
+            FileKind::Fifo => self.sources.read_pipe(path).map(|content| (content, true)),
+            _ => self.sources.read_file(path, MAX_SECRET_FILE_BYTES),
         };
-        if state.files.get(path) == Some(&Some(now)) {
-            return;
-        }
-        // One that cannot be read stays listed, for the probe to report.
-        let (content, stat) = self.read(path).unwrap_or((Vec::new(), now));
+        let (content, is_withheld) = read.unwrap_or_else(|error| {
+            // Commands run as the same user, and cannot read a file outside that the server cannot.
+            if path.is_relative() {
+                file.problem = Some(format!("cannot read {name}: {}", os_message(&error)));
+            }
+            (Vec::new(), false)
+        });
         if let Some((found, text)) = self.parse(path, &content) {
-            state.values.add_file(&found, &text);
+            if stat.size > MAX_SECRET_FILE_BYTES {
+                file.problem = Some(format!("only the first {} MiB of {name} are masked", MAX_SECRET_FILE_BYTES >> 20));
+            }
+            if !found.is_empty() || stat.kind == FileKind::Fifo {
+                file.hosts = self.sources.rules.format_of(path).map(|it| parse::hosts(it, &text).into_iter().collect());
+            }
+            if self.masks {
+                let found = found.into_iter().map(|secret| SecretValue { is_withheld, ..secret }).collect();
+                let depth = if path.is_absolute() { 1 } else { path.iter().count() };
+                file.reading = Some(state.values.add_file(found, &text, depth));
+            }
         }
-        state.files.insert(path.to_owned(), Some(stat).filter(is_settled));
+        state.files.insert(path.to_owned(), file);
     }
 
     /// The secrets in `content`, and its text. `None` if it is binary, or not a secret file's.
     fn parse(&self, path: &Path, content: &[u8]) -> Option<(Vec<SecretValue>, String)> {
-        let format = self.rules.format_of(path)?;
+        let format = self.sources.rules.format_of(path)?;
         let content = &content[..content.len().min(MAX_SECRET_FILE_BYTES as usize)];
         // A terminal shows unmarked UTF-16, as PowerShell's `>>` adds it, without its NULs.
         let visible: Vec<u8> = content.iter().copied().filter(|byte| *byte != 0).collect();
@@ -234,20 +297,4 @@ impl Tracker {
 fn is_settled(stat: &Stat) -> bool {
     let long_ago = (SystemTime::now() - TIMESTAMP_RESOLUTION).duration_since(SystemTime::UNIX_EPOCH);
     long_ago.is_ok_and(|long_ago| stat.ctime.0 < long_ago.as_secs() as i64)
-}
-
-/// Ignored files too, as secret ones nearly always are.
-impl WalkScope for Tracker {
-    fn enters(&self, _: &Path) -> bool {
-        true
-    }
-    fn wants(&self, file: &Path) -> bool {
-        self.rules.format_of(file).is_some()
-    }
-    fn spells_out(&self, _: &OsStr) -> bool {
-        false
-    }
-    fn obeys_gitignore(&self) -> bool {
-        false
-    }
 }

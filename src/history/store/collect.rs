@@ -9,7 +9,7 @@ use super::{
     JournalRecord, Store, files,
     journal::{self, Frame, Journal},
     live::{LiveObjects, RECORD_BYTES},
-    packs::Packs,
+    packs::{Extent, Packs},
     unless_damaged,
 };
 use crate::{
@@ -99,7 +99,7 @@ impl Store {
     pub fn collect(&mut self, max_bytes: u64, mut request: CollectRequest) -> Result<()> {
         self.commit_durably()?;
         // A killed process may have left packs that this one has not heard of.
-        self.objects.packs = Packs::open(self.dir.clone())?;
+        self.objects.packs = Packs::open(self.dir.clone(), self.objects.packs.key.clone())?;
         self.objects.packs.hold_all();
         let ceiling = self.ceiling(max_bytes);
         let mut live = LiveObjects::new(&mut self.objects);
@@ -158,36 +158,68 @@ impl Store {
             .chain(self.git.records().map(JournalRecord::Git))
             .map(Ok)
             .chain(self.document_records());
+        let key = self.objects.packs.key.clone();
         let (mut staged, mut frame, mut count) = (self.dir.stage(0o600)?, Frame::default(), 0);
         for record in records {
             frame.push(&record?)?;
             count += 1;
             if frame.len() >= FRAME_BYTES {
-                frame.write_to(&mut staged.file)?;
+                frame.write_to(&mut staged.file, key.as_ref())?;
             }
         }
-        frame.write_to(&mut staged.file)?;
+        frame.write_to(&mut staged.file, key.as_ref())?;
         staged.file.sync_data()?;
         if self.is_outdated {
             // Before the journal, so that no format file names an older format than the journal has.
-            files::write_format(&self.dir)?;
+            files::write_format(&self.dir, key.is_some())?;
         }
         staged.replace(journal::NAME)?;
         self.dir.chown_to_parent_owner(journal::NAME);
         self.dir.sync()?;
-        self.journal = Some(Journal::reopen(&self.dir)?);
+        self.journal = Some(Journal::reopen(&self.dir, key)?);
         self.frame = Frame::default();
         self.records = count;
         self.is_outdated = false;
         Ok(())
     }
 
-    /// Rewrites the packs that are much garbage, and more until at most `tolerated` bytes of it are left.
-    fn repack(&mut self, tolerated: u64) -> Result<()> {
+    /// Rewrites every pack of a store that is to be sealed, so that nothing readable is left in them. If that is
+    /// stopped, the journal still has frames that are not sealed, and the next load does it again.
+    pub(super) fn seal_packs(&mut self) -> Result<()> {
+        // First, since an older version would take what follows for damage.
+        files::write_format(&self.dir, true)?;
+        let contents = self.contents_by_pack();
+        if !contents.is_empty() {
+            self.objects.packs.start_another()?;
+        }
+        contents.into_iter().try_for_each(|(pack, live)| self.replace_pack(pack, live))
+    }
+
+    fn contents_by_pack(&self) -> BTreeMap<u32, Vec<(Extent, Hash)>> {
         let mut contents: BTreeMap<u32, Vec<_>> = BTreeMap::new();
         for (hash, location) in self.objects.table.iter() {
             contents.entry(location.extent.pack).or_default().push((location.extent, *hash));
         }
+        contents
+    }
+
+    /// Moves the `live` objects of `pack` to a newer one, and removes it.
+    fn replace_pack(&mut self, pack: u32, mut live: Vec<(Extent, Hash)>) -> Result<()> {
+        live.sort_unstable_by_key(|(extent, _)| *extent);
+        for (_, hash) in &live {
+            if let Some((form, bytes)) = unless_damaged(self.objects.read_stored(*hash))? {
+                self.objects.place(*hash, form, &bytes)?;
+            }
+        }
+        if !live.is_empty() {
+            self.commit_durably()?;
+        }
+        Ok(self.objects.packs.remove(pack)?)
+    }
+
+    /// Rewrites the packs that are much garbage, and more until at most `tolerated` bytes of it are left.
+    fn repack(&mut self, tolerated: u64) -> Result<()> {
+        let mut contents = self.contents_by_pack();
         let mut packs = Vec::new();
         for (pack, size) in self.objects.packs.sizes() {
             let live = contents.remove(pack).unwrap_or_default();
@@ -205,21 +237,11 @@ impl Store {
         if !packs.is_empty() {
             self.objects.packs.start_another()?;
         }
-        for (_, _, pack, mut live) in packs {
+        for (_, _, pack, live) in packs {
             let needed: u64 = live.iter().map(|(extent, _)| u64::from(extent.len) + 2 * RECORD_BYTES).sum();
-            if self.dir.space().is_some_and(|(free, _)| free < needed) {
-                continue;
+            if self.dir.space().is_none_or(|(free, _)| free >= needed) {
+                self.replace_pack(pack, live)?;
             }
-            live.sort_unstable_by_key(|(extent, _)| *extent);
-            for (_, hash) in &live {
-                if let Some((form, bytes)) = unless_damaged(self.objects.read_stored(*hash))? {
-                    self.objects.place(*hash, form, &bytes)?;
-                }
-            }
-            if !live.is_empty() {
-                self.commit_durably()?;
-            }
-            self.objects.packs.remove(pack)?;
         }
         Ok(())
     }

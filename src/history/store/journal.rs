@@ -8,7 +8,10 @@ use std::{
     io::{self, BufReader, Read, Seek, SeekFrom, Write},
 };
 
-use crate::fs::{Dir, Stat};
+use crate::{
+    fs::{Dir, Stat},
+    workspace::SealKey,
+};
 
 pub const NAME: &str = "journal";
 
@@ -18,10 +21,16 @@ const MAGIC: [u8; 4] = *b"\xffH2\xfe";
 /// Each frame names its own format, so a migration that was killed needs no other trace.
 const MAGIC_OF_FORMAT_1: [u8; 4] = *b"\xffHJ\xfe";
 
+const MAGIC_OF_SEALED: [u8; 4] = *b"\xffH3\xfe";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FrameFormat {
     One,
     Two,
+    /// The records of format 2, encrypted.
+    Sealed,
+    /// Sealed with a key that has been lost, and so given as empty.
+    Unreadable,
 }
 
 /// The magic, the payload's length and its checksum.
@@ -31,6 +40,7 @@ const HEADER: usize = 16;
 pub struct Journal {
     file: File,
     opened: Stat,
+    key: Option<SealKey>,
     /// How much of the file has been read or written through this handle.
     len: u64,
     /// How much of it this handle has synced.
@@ -38,9 +48,9 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn open(dir: &Dir) -> io::Result<Self> {
+    pub fn open(dir: &Dir, key: Option<SealKey>) -> io::Result<Self> {
         let (file, opened) = dir.own_file(NAME)?;
-        Ok(Self { file, opened, len: 0, synced: 0 })
+        Ok(Self { file, opened, key, len: 0, synced: 0 })
     }
 
     pub fn into_file(self) -> File {
@@ -68,12 +78,25 @@ impl Journal {
             reader.read_exact(&mut header)?;
             let len = u64::from(u32::from_le_bytes([header[4], header[5], header[6], header[7]]));
             payload.clear();
-            let format = if header[..4] == MAGIC_OF_FORMAT_1 { FrameFormat::One } else { FrameFormat::Two };
-            if (header[..4] == MAGIC || format == FrameFormat::One) && len <= end - at - HEADER as u64 {
+            let format = match header.first_chunk().copied() {
+                Some(MAGIC_OF_FORMAT_1) => Some(FrameFormat::One),
+                Some(MAGIC) => Some(FrameFormat::Two),
+                Some(MAGIC_OF_SEALED) => Some(FrameFormat::Sealed),
+                _ => None,
+            };
+            if let Some(format) = format
+                && len <= end - at - HEADER as u64
+            {
                 payload.try_reserve_exact(len as usize)?;
                 reader.by_ref().take(len).read_to_end(&mut payload)?;
                 if header[8..] == checksum(&payload) {
-                    accept(format, &payload);
+                    if format != FrameFormat::Sealed {
+                        accept(format, &payload);
+                    } else if let Some(plain) = self.key.as_ref().and_then(|key| key.open(&payload)) {
+                        accept(format, &plain);
+                    } else {
+                        accept(FrameFormat::Unreadable, &[]);
+                    }
                     at += HEADER as u64 + len;
                     continue;
                 }
@@ -87,7 +110,7 @@ impl Journal {
     }
 
     pub fn append(&mut self, frame: &mut Frame) -> io::Result<()> {
-        self.len += frame.write_to(&mut self.file)?;
+        self.len += frame.write_to(&mut self.file, self.key.as_ref())?;
         Ok(())
     }
 
@@ -100,8 +123,8 @@ impl Journal {
     }
 
     /// Takes the file that another handle has just written whole, and synced.
-    pub fn reopen(dir: &Dir) -> io::Result<Self> {
-        Self::open(dir).map(|journal| Self { len: journal.opened.size, synced: journal.opened.size, ..journal })
+    pub fn reopen(dir: &Dir, key: Option<SealKey>) -> io::Result<Self> {
+        Self::open(dir, key).map(|journal| Self { len: journal.opened.size, synced: journal.opened.size, ..journal })
     }
 }
 
@@ -125,13 +148,18 @@ impl Frame {
     }
 
     /// Writes the frame, unless it is empty, and leaves it empty. Returns the bytes written.
-    pub fn write_to(&mut self, file: &mut File) -> io::Result<u64> {
+    pub fn write_to(&mut self, file: &mut File, key: Option<&SealKey>) -> io::Result<u64> {
         if self.len() == 0 {
             return Ok(0);
         }
-        let len = u32::try_from(self.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
         let Self(mut bytes) = std::mem::take(self);
-        let header = [&MAGIC[..], &len.to_le_bytes(), &checksum(&bytes[HEADER..])].concat();
+        if let Some(key) = key {
+            let sealed = key.seal(&bytes[HEADER..])?;
+            bytes.splice(HEADER.., sealed);
+        }
+        let len = u32::try_from(bytes.len() - HEADER).map_err(|_| io::ErrorKind::FileTooLarge)?;
+        let magic = if key.is_some() { MAGIC_OF_SEALED } else { MAGIC };
+        let header = [&magic[..], &len.to_le_bytes(), &checksum(&bytes[HEADER..])].concat();
         bytes[..HEADER].copy_from_slice(&header);
         file.write_all(&bytes)?;
         Ok(bytes.len() as u64)
@@ -150,7 +178,7 @@ mod tests {
     use super::*;
 
     fn read(dir: &Dir) -> Vec<String> {
-        let (mut journal, mut found) = (Journal::open(dir).unwrap(), Vec::new());
+        let (mut journal, mut found) = (Journal::open(dir, None).unwrap(), Vec::new());
         let end = journal.end(dir).unwrap().unwrap();
         journal.read_to(end, |_, payload| found.push(postcard::from_bytes(payload).unwrap())).unwrap();
         found
@@ -159,7 +187,7 @@ mod tests {
     fn append(dir: &Dir, text: &str) {
         let mut frame = Frame::default();
         frame.push(&text).unwrap();
-        Journal::open(dir).unwrap().append(&mut frame).unwrap();
+        Journal::open(dir, None).unwrap().append(&mut frame).unwrap();
     }
 
     #[test]

@@ -20,15 +20,22 @@ use crate::{
         model::clock::Clock,
     },
     tree::Hash,
+    workspace::SealKey,
 };
 
 impl Store {
-    /// Opens the store in `dir`, or makes one. It migrates format 1, and writes back what was deleted of `earlier`,
+    /// Opens the store in `dir`, or makes one. With a `key`, all in it is encrypted. It migrates another format,
+    /// and writes back what was deleted of `earlier`,
     /// the files of the store that this process last had there.
-    pub fn load(dir: &Arc<Dir>, clock: &Arc<Clock>, earlier: Option<&mut StoreFiles>) -> Result<Self> {
-        let mut store = Self::read(dir, clock)?;
+    pub fn load(
+        dir: &Arc<Dir>,
+        key: Option<SealKey>,
+        clock: &Arc<Clock>,
+        earlier: Option<&mut StoreFiles>,
+    ) -> Result<Self> {
+        let mut store = Self::read(dir, key.clone(), clock)?;
         if earlier.map_or(Ok(false), |earlier| earlier.put_back(&mut store))? {
-            store = Self { was_rescued: true, ..Self::read(dir, clock)? };
+            store = Self { was_rescued: true, ..Self::read(dir, key.clone(), clock)? };
         }
         if store.identity == 0 {
             store.record(JournalRecord::Identity(fastrand::u64(1..)))?;
@@ -37,14 +44,17 @@ impl Store {
         store.remove_unused_packs()?;
         if store.is_outdated {
             format1::convert_calls(dir);
+            if key.is_some() {
+                store.seal_packs()?;
+            }
             store.rewrite_journal()?;
         }
         store.objects.packs.hold_all();
         Ok(store)
     }
 
-    fn read(dir: &Arc<Dir>, clock: &Arc<Clock>) -> Result<Self> {
-        let is_outdated = files::check_format(dir)?;
+    fn read(dir: &Arc<Dir>, key: Option<SealKey>, clock: &Arc<Clock>) -> Result<Self> {
+        let is_outdated = files::check_format(dir, key.is_some())?;
         let mut store = Self {
             git: Replayed::default(),
             marks: Replayed::default(),
@@ -53,7 +63,7 @@ impl Store {
             clock: Arc::clone(clock),
             raw_documents: BTreeMap::new(),
             is_outdated,
-            objects: Objects::new(Packs::open(Arc::clone(dir))?),
+            objects: Objects::new(Packs::open(Arc::clone(dir), key.clone())?),
             index: Replayed::default(),
             changes: Replayed::default(),
             snapshots: Replayed::default(),
@@ -63,7 +73,7 @@ impl Store {
             spared: None,
             is_compared: false,
             was_cut: false,
-            journal: Some(Journal::open(dir)?),
+            journal: Some(Journal::open(dir, key)?),
             frame: Frame::default(),
             unsynced: Vec::new(),
             unsynced_weight: 0,
@@ -89,11 +99,13 @@ impl Store {
             return Ok(false);
         };
         let mut journal = self.journal.take().ok_or(HistoryError::Damaged)?;
+        let current = if self.objects.packs.key.is_some() { FrameFormat::Sealed } else { FrameFormat::Two };
         journal.read_to(end, |format, mut payload| {
-            self.is_outdated |= format == FrameFormat::One;
+            self.is_outdated |= format != current;
+            self.was_cut |= format == FrameFormat::Unreadable;
             let take_record = |payload| match format {
                 FrameFormat::One => format1::take_record(payload),
-                FrameFormat::Two => postcard::take_from_bytes(payload).ok(),
+                _ => postcard::take_from_bytes(payload).ok(),
             };
             while let Some((record, rest)) = take_record(payload) {
                 if let (JournalRecord::Stored(_, location), true) = (&record, extends_packs) {
@@ -111,7 +123,7 @@ impl Store {
     fn drop_what_a_crash_took(&mut self) -> Result<()> {
         let Objects { table, packs, .. } = &self.objects;
         let cut: Vec<Hash> = table.iter().filter(|(_, at)| !packs.holds(at.extent)).map(|(hash, _)| *hash).collect();
-        self.was_cut = !cut.is_empty();
+        self.was_cut |= !cut.is_empty();
         cut.into_iter().for_each(|hash| drop(self.objects.forget_damaged(hash)));
         for hash in self.unsynced.clone() {
             if self.objects.table.get(hash).is_some_and(|location| location.form == ObjectEncoding::Chunks) {

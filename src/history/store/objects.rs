@@ -258,7 +258,7 @@ mod tests {
     #[test]
     fn edits_far_apart_store_only_their_own_chunks() {
         let folder = tempfile::tempdir().unwrap();
-        let mut objects = Objects::new(Packs::open(Arc::new(Dir::open_ambient(folder.path()).unwrap())).unwrap());
+        let mut objects = Objects::new(Packs::open(Arc::new(Dir::open_ambient(folder.path()).unwrap()), None).unwrap());
         let mut random = fastrand::Rng::with_seed(1);
         let mut bytes: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(20 * CHUNK + 17).collect();
         objects.put(&bytes, u64::MAX).unwrap();

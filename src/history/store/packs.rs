@@ -11,7 +11,10 @@ use std::{
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
-use crate::fs::{Dir, FileKind};
+use crate::{
+    fs::{Dir, FileKind},
+    workspace::SealKey,
+};
 
 const PREFIX: &str = "pack-";
 const MAX_PACK_BYTES: u64 = 32 << 20;
@@ -37,6 +40,8 @@ impl Extent {
 #[derive(Debug)]
 pub struct Packs {
     dir: Arc<Dir>,
+    /// With one, each object is encrypted.
+    pub key: Option<SealKey>,
     sizes: BTreeMap<u32, u64>,
     total: u64,
     readers: BTreeMap<u32, File>,
@@ -52,7 +57,7 @@ pub struct Packs {
 }
 
 impl Packs {
-    pub fn open(dir: Arc<Dir>) -> io::Result<Self> {
+    pub fn open(dir: Arc<Dir>, key: Option<SealKey>) -> io::Result<Self> {
         let mut sizes = BTreeMap::new();
         for (name, _) in dir.entries()? {
             let number = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok());
@@ -63,6 +68,7 @@ impl Packs {
         let (total, readers, buffer) = (sizes.values().sum(), BTreeMap::new(), Vec::new());
         Ok(Self {
             dir,
+            key,
             sizes,
             total,
             readers,
@@ -116,6 +122,8 @@ impl Packs {
                 _ => self.start_another()?,
             }
         };
+        let sealed = self.key.as_ref().map(|key| key.seal(bytes)).transpose()?;
+        let bytes = sealed.as_deref().unwrap_or(bytes);
         let len = u32::try_from(bytes.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
         self.buffer.extend_from_slice(bytes);
         self.resize(pack, offset + u64::from(len));
@@ -169,7 +177,8 @@ impl Packs {
         self.flush()?;
         let mut bytes = vec![0; extent.len as usize];
         self.reader(extent.pack)?.read_exact_at(&mut bytes, extent.offset.into())?;
-        Ok(bytes)
+        // An object that does not open is from before the store was sealed, or is damaged, which its hash will show.
+        Ok(self.key.as_ref().and_then(|key| key.open(&bytes)).unwrap_or(bytes))
     }
 
     /// Opens the packs that are not open yet. One that is missing is noticed elsewhere.

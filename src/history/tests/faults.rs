@@ -88,13 +88,13 @@ fn bytes_that_a_power_cut_took_do_not_pass_for_copies() {
 fn a_newer_store_is_refused_untouched_and_the_call_goes_on() {
     let project = Project::new();
     snapshot(&project.history(&[]));
-    fs::write(project.store.join("format"), "3\n").unwrap();
+    fs::write(project.store.join("format"), "4\n").unwrap();
     let (history, before) = (project.history(&[]), picture(&project.store));
     assert!(
-        matches!(history.create_snapshot("", &Default::default()), Err(HistoryError::Newer(format)) if format == "3")
+        matches!(history.create_snapshot("", &Default::default()), Err(HistoryError::Newer(format)) if format == "4")
     );
     let notes = command(&history, || project.put("a", "a"));
-    assert!(notes.starts_with("not recorded") && notes.contains("format \"3\""), "{notes}");
+    assert!(notes.starts_with("not recorded") && notes.contains("format \"4\""), "{notes}");
     let edit = FileEdit { path: Path::new("b"), before: None, after: b"b" };
     let (written, notes) =
         history.edits(&CallInfo::new("write_file", "b"), &[edit], || write(project.root.join("b"), "b"));

@@ -59,6 +59,7 @@ pub fn tool(settings: &Settings) -> Tool {
 async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
     let (background, key) = (arguments.background, arguments.idempotency_key.take().filter(|key| !key.is_empty()));
     let mut launch = launch(&call, arguments)?;
+    call.shell().set_secret_files(call.secrets().known_files());
     let tracked = TrackedCommand::begin(&call, &mut launch).await;
     call.check_cancelled()?;
     let max_wait = launch.timeout.min(call.settings().reply_within.unwrap_or(Duration::MAX));

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::{
     error::Failure,
-    guard::secrets::Masker,
+    guard::secrets::{MARKER_START, Masker},
     text::{
         document::{Document, EncodeError},
         edit::{Edit, EditError, NearestPassage, nearest_passage},
@@ -39,7 +39,8 @@ impl FailedEdit<'_> {
         if let EditError::Miss(nearest) = error {
             // A passage is cut to size, which may split a secret, so it is sought again in the masked text.
             let (text, old) = (self.masker.mask(text), self.masker.mask(edit.old));
-            let masked = (!self.masker.is_empty()).then(|| nearest_passage(&text, &old));
+            let masked =
+                (text.contains(MARKER_START) || old.contains(MARKER_START)).then(|| nearest_passage(&text, &old));
             masked.as_ref().unwrap_or(nearest).iter().for_each(|passage| self.write_passage(passage, &mut cause));
             if let Some(mismatch) = lookalike::find_mismatch(&text, &self.document.normalise(&old)) {
                 let _ = write!(cause, "\nAt {}, {mismatch}.", self.position(mismatch.line));

@@ -153,6 +153,9 @@ fn attempt<T>(
                 .hint("Nothing was written. Give all its edits the same name."));
         }
         let plan = plan(place, current.as_ref(), indices)?;
+        if let Some(bytes) = &plan.bytes {
+            call.secrets().check_write(place.path(), current.as_ref().map_or(&[], |current| &current.bytes), bytes)?;
+        }
         call.check_cancelled()?;
         files.push(PlannedFile { place, current, plan });
     }

@@ -44,7 +44,7 @@ fn config_gives_every_hardening_flag() {
         "run -i --rm --init --memory=2g --cpus={}.0 --pids-limit=256 --cap-drop=ALL \
          --security-opt=no-new-privileges:true --read-only --tmpfs /tmp:size=64m \
          --tmpfs /home/mcpuser/.cache:size=512m --user 7:8 -p 127.0.0.1:3000:3000 -v {}:/workspace:ro -v {}:/state \
-         -e MCP_READ_ONLY=true -e MCP_REPLY_WITHIN=38 -e MCP_SECRETS=mask mine:1",
+         -e MCP_READ_ONLY=true -e MCP_REPLY_WITHIN=38 mine:1",
         std::thread::available_parallelism().unwrap().get().min(2),
         scene.root.display(),
         scene.state.display()
@@ -140,13 +140,13 @@ fn a_host_with_one_cpu_is_asked_for_no_more() {
 }
 
 #[test]
-fn the_guard_is_asked_for_and_explained() {
+fn config_has_no_defaults_of_its_own_for_the_guard() {
     let scene = Scene::new();
     let (printed, advice) = config_with(&scene, &[], &["claude-desktop", "--local"]);
     let variables = &entry(&printed)["env"];
-    assert_eq!((&variables["MCP_SECRETS"], &variables["MCP_MAX_REPLY_BYTES"]), (&json!("mask"), &json!("1000000")));
+    assert_eq!((&variables["MCP_SECRETS"], &variables["MCP_MAX_REPLY_BYTES"]), (&Value::Null, &json!("1000000")));
     assert!(variables["MCP_COMMAND_SHELL"].is_null());
-    assert!(["--secrets open", "--autorun hold", "--allow-hosts"].iter().all(|each| advice.contains(each)), "{advice}");
+    assert!(!advice.contains("--secrets"), "{advice}");
 
     let options = ["cursor", "--secrets=open", "--autorun=hold", "--allow-hosts=example.com", "--publish=3000"];
     let (printed, advice) = config_with(&scene, &[("HTTPS_PROXY", "http://me:dummy-pass@localhost:1")], &options);
@@ -155,7 +155,7 @@ fn the_guard_is_asked_for_and_explained() {
     {
         assert!(printed.contains(&format!("\"{wanted}\"")), "{printed}");
     }
-    assert!(!printed.contains("dummy-pass") && !advice.contains("nobody watches"), "{printed}{advice}");
+    assert!(!printed.contains("dummy-pass") && !advice.contains("dummy-pass"), "{printed}{advice}");
     assert!(config_with(&scene, &[], &["cursor", "--allow-hosts", ""]).0.contains("MCP_COMMAND_NETWORK=listed"));
     assert_eq!(
         run(&mut scene.command(&[]), &["config", "--client=cursor", "--allow-hosts=a.test", "--network=none"]).0,

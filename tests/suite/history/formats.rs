@@ -122,3 +122,33 @@ fn a_store_of_format_2_is_listed_restored_and_undone() {
     client.call("undo_change", json!({})).ok();
     assert!(!scene.has("numbers.txt"));
 }
+
+#[test]
+fn a_store_of_format_3_is_undone_with_its_key() {
+    let (scene, store) = scene_with_store(3);
+    fs::rename(store.join("seal.key"), scene.state.join("seal.key")).unwrap();
+    let mut client = scene.serve();
+    let snapshot = client.call("list_state_snapshots", json!({})).ok().says("  the start  2 files").id("snap");
+    client.call("show_changes", json!({})).ok().says("run_bash: rm .env");
+    client.call("restore_state_snapshot", json!({"snapshot_id": snapshot})).ok();
+    scene.holds(".env", "API_TOKEN=dummy-4f9a1c77e2b0\n");
+    scene.holds("numbers.txt", (1..=20000).map(|number| format!("{number}\n")).collect::<String>());
+}
+
+#[test]
+fn no_kill_while_a_store_is_sealed_loses_anything() {
+    let (mut random, mut window, mut kills) = (fastrand::Rng::with_seed(3), Duration::from_millis(20), 0);
+    while kills < 8 {
+        let (scene, store) = scene_with_store(1);
+        fs::write(scene.state.join("seal.key"), [7; 32]).unwrap();
+        let mut client = scene.serve();
+        let call = client.start("list_state_snapshots", json!({}));
+        std::thread::sleep(window.mul_f64(random.f64()));
+        let is_answered = client.kill().iter().any(|message| message["id"] == call);
+        window = window.mul_f64(if is_answered { 0.8 } else { 1.5 });
+        kills += usize::from(!is_answered);
+        check_format_1(&scene, &mut scene.serve());
+        assert_eq!(fs::read(store.join("format")).unwrap(), b"3\n");
+        assert!(!store.join("pack-000001").exists() && fs::read(store.join("journal")).unwrap().starts_with(b"\xffH3"));
+    }
+}

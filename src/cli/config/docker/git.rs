@@ -32,10 +32,7 @@ pub fn mount_with_repository(
     if repository.work_tree != root {
         mounts.add_in_place(&repository.work_tree, Access::ReadOnly)?;
         let rest = escape_name(&repository.work_tree);
-        draft.advise(format!(
-            "Commands can read the rest of {rest}, and change none of it. That includes ignored files such as .env, \
-             which are not masked."
-        ));
+        draft.advise(format!("Commands can read the rest of {rest}, ignored files too, and change none of it."));
     }
     mounts.add_in_place(root, access)?;
     let mut folders = vec![&repository.common_dir, &repository.git_dir];

@@ -146,7 +146,7 @@ fn a_poll_waits_for_a_pattern_and_says_how_it_went() {
 fn no_cut_of_the_output_shows_a_part_of_a_secret() {
     let scene = Scene::new();
     scene.put(".env", "A_RATHER_LONG_NAME_OF_A_TOKEN=QZQZ-71-JXJX\n");
-    let mut client = scene.serve_with(&[("MCP_SECRETS", "mask")]);
+    let mut client = scene.serve();
     let hidden = |reply: crate::support::Reply| {
         assert!(reply.text.len() < 52_500 && !reply.text.contains(['Q', 'Z', 'X']), "{}", reply.text.len());
         reply

@@ -64,7 +64,7 @@ fn a_command_may_be_as_long_as_a_write() {
     let body = "0123456789\n".repeat(100_000);
     scene.serve().sh(&format!("cat > big <<'END'\n{body}END\n")).done();
     scene.holds("big", body);
-    assert_eq!(fs::read_dir(scene.state.join("home")).unwrap().count(), 1, "only .gitconfig stays");
+    assert_eq!(fs::read_dir(scene.state.join("home")).unwrap().count(), 2, "only git's two files stay");
 }
 
 #[test]

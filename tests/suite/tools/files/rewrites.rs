@@ -174,7 +174,7 @@ fn a_marker_stands_for_its_value_only_in_a_file_that_holds_it() {
     let scene = Scene::new();
     scene.put(".env", format!("API_TOKEN={TOKEN}\nPORT=3000\n"));
     scene.put("notes.md", "a\n");
-    let mut client = scene.serve_with(&[("MCP_SECRETS", "mask")]);
+    let mut client = scene.serve();
     client.edit(".env", "API_TOKEN=[secret:API_TOKEN]", "export API_TOKEN=[secret:API_TOKEN]").ok().omits(TOKEN);
     scene.holds(".env", format!("export API_TOKEN={TOKEN}\nPORT=3000\n"));
     overwrite(&mut client, ".env", "API_TOKEN=[secret:API_TOKEN]\n").omits("plain text");
@@ -188,7 +188,7 @@ fn a_marker_stands_for_its_value_only_in_a_file_that_holds_it() {
 fn no_cut_of_a_file_tool_shows_part_of_a_secret() {
     let scene = Scene::new();
     scene.put(".env", format!("API_TOKEN={TOKEN}\n"));
-    let mut client = scene.serve_with(&[("MCP_SECRETS", "mask")]);
+    let mut client = scene.serve();
     let hides = |reply: Reply| reply.omits("dummy-0").omits("fghij");
     scene.put("page", "x".repeat(51_200 - 12) + TOKEN);
     hides(client.call("read_file", json!({"filepath": "page"})).ok().says("[secret:API_TOKEN]"));

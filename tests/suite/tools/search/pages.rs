@@ -66,6 +66,6 @@ fn no_cut_of_a_long_line_shows_part_of_a_secret() {
     scene.put(".env", format!("API_TOKEN={secret}\n"));
     let line = |gap: usize| format!("{0}{secret}{1}hit{1}{secret}{0}\n", "x".repeat(900), "y".repeat(gap));
     scene.put("bundle.js", (220..255).map(line).collect::<String>());
-    let mut client = scene.serve_with(&[("MCP_SECRETS", "mask")]);
+    let mut client = scene.serve();
     client.call("search_content", json!({"pattern": "hit"})).ok().says("[secret:API_TOKEN]").omits("Z").omits("7y");
 }
