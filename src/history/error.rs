@@ -23,6 +23,8 @@ pub enum HistoryError {
     Cancelled,
     #[error("the history store has format {0:?}, and this version knows only formats 1 to 3")]
     Newer(String),
+    #[error("the state folder holds the history of another project")]
+    OtherProject,
     #[error("a copy in the history store is missing or damaged")]
     Damaged,
     #[error("the history store is full")]
@@ -68,6 +70,10 @@ impl HistoryError {
             Self::Busy => "Try again in a moment.",
             Self::Cancelled => "Nothing was written.",
             Self::Newer(_) => "Upgrade agent-workspace-mcp, or set MCP_STATE_DIR to another folder.",
+            Self::OtherProject => {
+                "Give each project its own MCP_STATE_DIR or /state volume. If this is that project, delete the file \
+                 workspace-inode in the state folder."
+            }
             Self::Damaged => "Use another change or snapshot.",
             Self::Full | Self::NoRoomFor(_) => {
                 "Delete a snapshot, free disk space, raise MCP_HISTORY_MAX_BYTES or set MCP_HISTORY_EXCLUDE."

@@ -51,7 +51,7 @@ impl PathSelection {
     }
 
     /// Whether something that is chosen lies beneath `folder`.
-    pub(super) fn passes_through(&self, folder: &RelPath) -> bool {
+    pub fn passes_through(&self, folder: &RelPath) -> bool {
         self.0.as_flattened().iter().any(|chosen| chosen.is_within(folder))
     }
 

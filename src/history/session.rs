@@ -18,7 +18,10 @@ use super::{
     error::{HistoryError, Result},
     model::{clock::Clock, policy::HistoryPolicy},
     notice::Notice,
-    store::{self, RUNNING_FOLDER, Store, StoreFiles, owner::WorkspaceInode},
+    store::{
+        self, LentReserve, RUNNING_FOLDER, Store, StoreFiles,
+        owner::{Relation, WorkspaceInode},
+    },
     walk::watched::FileWatch,
     working_copy::{Activity, WorkingCopy},
 };
@@ -75,6 +78,8 @@ struct Cached {
     /// What is left of the store after a fault, in case that was the deletion of its folder.
     files: Option<StoreFiles>,
     root_generation: usize,
+    /// The state folder's mark, when that was last found to mean this project.
+    owner: Option<WorkspaceInode>,
 }
 
 /// The store and the folder, while this thread alone, of all processes, has them.
@@ -145,6 +150,19 @@ impl History {
         *self.snapshot_count.lock()
     }
 
+    /// Fails if the state folder serves another project. It opens the store only if the folder is not the one last seen.
+    pub fn check_project(&self) -> Result<()> {
+        let owner = WorkspaceInode::of(self.workspace.state().path());
+        if owner.is_none_or(|owner| owner.is(self.workspace.root_path())) {
+            return Ok(());
+        }
+        match self.wait_for_session(&mut Vec::new(), |_| Ok(())) {
+            Err(error @ HistoryError::OtherProject) => Err(error),
+            // Any other fault is reported by the call that meets it.
+            _ => Ok(()),
+        }
+    }
+
     /// A notice, once, if the store or some of it was found deleted.
     pub fn take_loss_notice(&self) -> Option<Notice> {
         self.loss.lock().take()
@@ -165,9 +183,21 @@ impl History {
         let mut cached = self.wait_for_cache(deadline).ok_or(HistoryError::Busy)?;
         self.workspace.refresh_root()?;
         let dir = self.open_store_folder()?;
-        let _lock = lock(&dir, deadline)?;
+        let turn = lock(&dir, deadline)?;
+        let state = self.workspace.state().open()?;
+        let reserve = LentReserve::if_needed(&state);
         // Taken out meanwhile, so that after a fault or a panic it is loaded afresh.
         let mut store = self.current_store(&mut cached, dir)?;
+        match self.relation_to(&mut cached, &store) {
+            Relation::Same => {}
+            Relation::Successor if self.role == HistoryUser::Server => {
+                state.rename(STORE_FOLDER, &state, format!("{STORE_FOLDER}-{:016x}", store.identity()))?;
+                *cached = Cached { root_generation: cached.root_generation, ..Cached::default() };
+                drop((store, reserve, turn, cached));
+                return self.session(deadline, notices, work);
+            }
+            Relation::Successor | Relation::Stranger => return Err(HistoryError::OtherProject),
+        }
         let mut is_sound = false;
         let outcome = self.current_coverage(&mut cached, &mut store).and_then(|coverage| {
             self.mark_unrecorded_call(&mut store)?;
@@ -177,7 +207,7 @@ impl History {
                 store.commit()?;
                 self.remember_outline(&store);
                 // The work itself is safe by now, so it does not fail with the tidying.
-                let tidied = store.tidy(coverage.policy.max_bytes);
+                let tidied = store.tidy(coverage.policy.max_bytes, copy.build_output());
                 is_sound = tidied.inspect_err(|error| tracing::warn!("cannot tidy the history store: {error}")).is_ok();
             }
             cached.coverage = Some(coverage);
@@ -254,6 +284,18 @@ impl History {
         Ok(store)
     }
 
+    fn relation_to(&self, cached: &mut Cached, store: &Store) -> Relation {
+        let owner = WorkspaceInode::of(self.workspace.state().path());
+        let relation = match &owner {
+            Some(found) if owner != cached.owner => found.relation_of(&self.workspace, store),
+            _ => Relation::Same,
+        };
+        if relation == Relation::Same {
+            cached.owner = owner;
+        }
+        relation
+    }
+
     fn current_coverage(&self, cached: &mut Cached, store: &mut Store) -> Result<Coverage> {
         let is_server = self.role == HistoryUser::Server;
         let policy = HistoryPolicy::new(&self.settings, if is_server { None } else { store.policy.as_ref() });
@@ -261,6 +303,7 @@ impl History {
         if is_server && (cached.coverage.is_none() || store.policy.is_none()) {
             let _ = WorkspaceInode::record(&self.workspace)
                 .inspect_err(|error| tracing::warn!("cannot mark the store: {error}"));
+            cached.owner = WorkspaceInode::of(self.workspace.state().path());
             if store.policy.as_ref() != Some(&policy) {
                 store.put(&policy)?;
             }

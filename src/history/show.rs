@@ -57,6 +57,8 @@ pub enum DiffSubject {
 
 pub struct DiffReport {
     pub subject: DiffSubject,
+    /// What was asked for.
+    pub selection: PathSelection,
     /// In path order. [`History::read_files`] gives their bytes.
     pub files: Vec<FileDiff>,
     /// In a run, what changed while a job ran or after a call was interrupted. It may be the person's.
@@ -75,6 +77,7 @@ impl DiffReport {
         moves.retain(|each| selection.meets(each));
         Self {
             subject,
+            selection: selection.clone(),
             files,
             apart: Vec::new(),
             moves,
@@ -170,7 +173,16 @@ impl History {
             }
             let subject = DiffSubject::Run(info);
             let git = git::net_changes(session.store, &range.with_git(Attribution::Call))?;
-            Ok(DiffReport { subject, files, apart, moves, git, untracked, notices: Vec::new() })
+            Ok(DiffReport {
+                subject,
+                selection: selection.clone(),
+                files,
+                apart,
+                moves,
+                git,
+                untracked,
+                notices: Vec::new(),
+            })
         })?;
         Ok(DiffReport { notices, ..report })
     }

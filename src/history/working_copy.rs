@@ -14,7 +14,7 @@ use super::{
         clock::Clock,
         git::{GitFolder, ObjectWrites},
     },
-    store::Store,
+    store::{BuildOutput, Store},
     walk::{TreeWalk, watched::FileWatch},
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
     settings::Settings,
     tree::{RelPath, stat_at},
     workspace::{
-        Workspace,
+        IgnoredPaths, Workspace,
         git::{OuterRepository, open_folder},
     },
 };
@@ -55,6 +55,10 @@ impl<'a> WorkingCopy<'a> {
     /// `None` also if it cannot be reached.
     pub fn stat(&self, path: &RelPath) -> Option<Stat> {
         stat_at(self.root(), path).ok().flatten()
+    }
+
+    pub fn build_output(&self) -> BuildOutput<'a> {
+        BuildOutput(Some(IgnoredPaths::new(self.workspace)))
     }
 
     pub fn count_progress(&self) {

@@ -2,6 +2,7 @@
 
 use super::{
     compared::{ComparedFile, LineCounts},
+    ignored::{ArrangedFiles, arrange},
     notices::{diff_kind, notes, origin, untracked},
     run, snapshots,
     styled::{Rendered, Style, StyledText},
@@ -39,8 +40,14 @@ pub fn diff(history: &History, report: &DiffReport, options: &DiffOptions) -> Re
     }
     let moves = report.moves.iter().map(|each| (Style::Plain, format!("moved {} -> {}", each.from, each.to)));
     out.text.push_list(MAX_NAMES_BYTES, moves);
-    let files: Vec<_> = report.files.iter().filter(|file| !file.is_only_moved()).collect();
-    let end = options.max_bytes.saturating_sub(MAX_NAMES_BYTES + 200);
+    let ArrangedFiles { sources, ignored, counted } = arrange(history.workspace(), report);
+    let files: Vec<_> = sources.into_iter().chain(ignored).filter(|file| !file.is_only_moved()).collect();
+    let mut last = StyledText::default();
+    if !counted.is_empty() {
+        last.push(Style::Strong, "\n\nIgnored by git; pass a folder's path to see its files:");
+        last.push_list(MAX_NAMES_BYTES, counted.iter().map(|line| (Style::Plain, format!("  {line}"))));
+    }
+    let end = options.max_bytes.saturating_sub(MAX_NAMES_BYTES + 200 + last.len());
     let (mut unshown, read) = (Vec::new(), history.read_files(files.iter().copied(), MAX_COMPARED_BYTES));
     // A few misfits mean that the room is used up, and comparing more files would be in vain.
     for (at, next) in read.enumerate() {
@@ -71,6 +78,7 @@ pub fn diff(history: &History, report: &DiffReport, options: &DiffOptions) -> Re
         out.text
             .push_list(MAX_NAMES_BYTES, unshown.into_iter().map(|file| (Style::Plain, format!("  {}", name(file)))));
     }
+    out.text.append(&last);
     Ok(out)
 }
 

@@ -4,6 +4,7 @@ pub mod autorun;
 pub mod compared;
 pub mod diff;
 pub mod git;
+pub mod ignored;
 pub mod json;
 pub mod notices;
 pub mod patch;

@@ -68,7 +68,7 @@ fn eviction(Evicted { of_calls, others, trimmed }: &Evicted) -> String {
         parts.push(ids(of_calls));
     }
     if !trimmed.is_empty() {
-        parts.push(format!("the large files of {}", ids(trimmed)));
+        parts.push(format!("some files of {}", ids(trimmed)));
     }
     if *others > 0 {
         parts.push(format!("{} made between calls", count(*others, "change")));

@@ -76,7 +76,8 @@ pub fn undo(UndoReport { subject, outcome }: &UndoReport) -> Rendered {
 fn refusal(outcome: &RevertOutcome, what: &str) -> StyledText {
     let start = if outcome.dry_run { "DRY RUN - nothing would be" } else { "Nothing was" };
     let mut text = StyledText::new(Style::Strong, &format!("{start} undone of {what}, because of later edits:"));
-    let conflicts = outcome.left.iter().filter(|(_, reason)| reason.is_conflict());
+    let conflicts =
+        outcome.left.iter().filter(|(path, reason)| reason.is_conflict() && !outcome.ignored.contains(*path));
     text.push_list(2 * MAX_LIST_BYTES, conflicts.map(left_line));
     let rest = count((visible_diffs(&outcome.done).count() + outcome.moved.len()) as u64, "path");
     let git = if outcome.git.done.is_empty() { "" } else { " and git's part" };
@@ -106,7 +107,7 @@ fn push_paths(text: &mut StyledText, paths: &[RelPath]) {
 }
 
 fn describe(outcome: &RevertOutcome, title: &str) -> StyledText {
-    let RevertOutcome { dry_run, done, moved, merged, left, open, .. } = outcome;
+    let RevertOutcome { dry_run, done, moved, merged, left, open, ignored, .. } = outcome;
     let line = |(kind, step): (DiffKind, &Diff)| {
         let (style, would, did) = match kind {
             DiffKind::Added => (Style::Added, "bring back", "brought back"),
@@ -129,7 +130,9 @@ fn describe(outcome: &RevertOutcome, title: &str) -> StyledText {
     let mut text = StyledText::new(Style::Strong, &format!("{title}{ending}"));
     let verb = if *dry_run { "move" } else { "moved" };
     let moves = moved.iter().map(|each| (Style::Plain, format!("  {verb} {} back to {}", each.from, each.to)));
-    text.push_list(MAX_LIST_BYTES, moves.chain(visible_diffs(done).map(line)));
+    let mut steps: Vec<_> = visible_diffs(done).collect();
+    steps.sort_by_key(|(_, step)| ignored.contains(&step.path));
+    text.push_list(MAX_LIST_BYTES, moves.chain(steps.into_iter().map(line)));
     if retimed > 0 {
         text.push_line(Style::Plain, &format!("  put back the modification time of {}", count(retimed, "file")));
     }
@@ -140,7 +143,7 @@ fn describe(outcome: &RevertOutcome, title: &str) -> StyledText {
     }
     if !left.is_empty() {
         text.push_line(Style::Strong, if *dry_run { "Would be left as it is:" } else { "Left as it is:" });
-        text.push_list(2 * MAX_LIST_BYTES, left.iter().map(left_line));
+        text.push_list(2 * MAX_LIST_BYTES, left_in_order(outcome).map(left_line));
     }
     if open.count > 0 {
         text.push_line(
@@ -151,6 +154,13 @@ fn describe(outcome: &RevertOutcome, title: &str) -> StyledText {
     text
 }
 
+/// What git ignores comes last, so that a build's files cannot push a source out of a list.
+fn left_in_order(outcome: &RevertOutcome) -> impl Iterator<Item = (&RelPath, &SkipReason)> {
+    let (ignored, sources): (Vec<_>, Vec<_>) =
+        outcome.left.iter().partition(|(path, _)| outcome.ignored.contains(*path));
+    sources.into_iter().chain(ignored)
+}
+
 fn left_line((path, reason): (&RelPath, &SkipReason)) -> (Style, String) {
     let (cause, detail) = explain(reason);
     (Style::Plain, format!("  {path} ({cause}){detail}"))
@@ -158,7 +168,7 @@ fn left_line((path, reason): (&RelPath, &SkipReason)) -> (Style, String) {
 
 /// One line for each thing that an undo had to leave as it is, in the files or in git.
 pub fn left_behind(outcome: &RevertOutcome) -> Vec<String> {
-    let files = outcome.left.iter().map(|(path, reason)| {
+    let files = left_in_order(outcome).map(|(path, reason)| {
         let (cause, detail) = explain(reason);
         format!("{path} ({cause}{detail})")
     });

@@ -37,22 +37,32 @@ impl Reviewer<'_> {
             return Err(Failure::new("MCP_READ_ONLY is set, so this page only shows."));
         }
         let everything = PathSelection::default();
-        let request = RevertRequest {
-            seen_through: Some(newest),
-            authors: self.authors(),
-            ..RevertRequest::new(TOOL, &everything)
-        };
-        let undo_since = |since: &str, success: &str| -> Result<Toast> {
-            let report = self.history.undo_since(since, &request)?;
-            Ok(reverted(success, &report.outcome, left_out(&report.subject)))
+        let drop_run = |back_to: Option<&String>, partial: bool| -> Result<Toast> {
+            let request = RevertRequest {
+                seen_through: Some(newest),
+                authors: self.authors(),
+                partial,
+                ..RevertRequest::new(TOOL, &everything)
+            };
+            let report = self.history.undo_since(back_to.map_or(self.since, String::as_str), &request)?;
+            let success = match back_to {
+                Some(id) => format!("Undid {id} and all after it."),
+                None if self.agent.is_some() => "Dropped this agent's work.".to_owned(),
+                None => "Dropped the whole run.".to_owned(),
+            };
+            let mut toast = reverted(&success, &report.outcome, left_out(&report.subject));
+            if report.outcome.is_refused && !report.outcome.has_nothing_to_list() {
+                toast.offer = Some(Offer::Rest(Action::DropRest { back_to: back_to.cloned() }));
+            }
+            Ok(toast)
         };
         let done = |text: String| Toast { text, is_failure: false, offer: None };
         Ok(match action {
             Action::DropHunk { file, hunk, is_confirmed } => self.drop_hunk(file, hunk, *is_confirmed)?,
             Action::DropFile { file, confirmed_at } => self.drop_file(file, *confirmed_at)?,
-            Action::DropAll if self.agent.is_some() => undo_since(self.since, "Dropped this agent's work.")?,
-            Action::DropAll => undo_since(self.since, "Dropped the whole run.")?,
-            Action::UndoBackTo { id } => undo_since(id, &format!("Undid {id} and all after it."))?,
+            Action::DropAll => drop_run(None, false)?,
+            Action::UndoBackTo { id } => drop_run(Some(id), false)?,
+            Action::DropRest { back_to } => drop_run(back_to.as_ref(), true)?,
             Action::Undo { id } => self.undo(id)?,
             Action::Accept if self.agent.is_some() => {
                 return Err(Failure::new("Accept ends the review of all agents, so show them all first."));

@@ -10,7 +10,10 @@ use crate::{
     error::{Failure, Result},
     guard::autorun::{AutorunPaths, HeldChange},
     history::{DiffSubject, FileDiff, PathSelection},
-    render::compared::{ComparedFile, FileHeader},
+    render::{
+        compared::{ComparedFile, FileHeader},
+        ignored::{ArrangedFiles, arrange},
+    },
     tree::Entry,
 };
 
@@ -48,7 +51,10 @@ impl Reviewer<'_> {
         }) {
             return Ok(Arc::clone(known));
         }
-        let report = self.history.net_diff(self.since, &PathSelection::default(), &self.authors())?;
+        let mut report = self.history.net_diff(self.since, &PathSelection::default(), &self.authors())?;
+        let ArrangedFiles { sources, ignored, counted } = arrange(self.workspace, &report);
+        let first_ignored = sources.len();
+        report.files = sources.into_iter().chain(ignored).cloned().collect();
         let DiffSubject::Run(run) = &report.subject else { return Err(Failure::new("That is no run.")) };
         let cards = [self.cards(&report.files, "")?, self.cards(&report.apart, "apart")?].concat();
         let counts = cards.iter().map(|card| (card.key.clone(), card.counts)).collect();
@@ -60,6 +66,8 @@ impl Reviewer<'_> {
             run: run.clone(),
             report,
             cards,
+            first_ignored,
+            counted,
         };
         Ok(Arc::clone(cached.insert(Arc::new(net_change))))
     }

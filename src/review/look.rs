@@ -26,6 +26,7 @@ use crate::{
     },
     shell::network,
     text::escape::escape_name,
+    workspace::IgnoredPaths,
 };
 
 /// The files in one piece of an overview, or of one call.
@@ -81,6 +82,8 @@ impl Reviewer<'_> {
             agent: self.authors().only,
             changes: net.run.changes,
             own_files,
+            first_ignored: net.first_ignored,
+            counted: if piece.end == net.cards.len() { net.counted.clone() } else { Vec::new() },
             own_counts: LineCounts { added: sum(|counts| counts.added), removed: sum(|counts| counts.removed) },
             files: net.cards[piece.clone()].to_vec(),
             first_index: piece.start,
@@ -157,7 +160,10 @@ impl Reviewer<'_> {
 
     fn call(&self, id: &str) -> Result<Markup> {
         let report = self.history.diff(id, &PathSelection::default())?;
-        let (listed, omitted) = report.files.split_at(report.files.len().min(MAX_LISTED_FILES));
+        let mut files = report.files.clone();
+        let mut rules = IgnoredPaths::new(self.workspace);
+        files.sort_by_cached_key(|file| rules.top_of(file.path.as_path(), false).is_some());
+        let (listed, omitted) = files.split_at(files.len().min(MAX_LISTED_FILES));
         let details = ChangeDetails {
             git_moves: report.git.iter().map(describe_move).collect(),
             files: self.cards(listed, id)?,

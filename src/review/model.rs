@@ -68,6 +68,10 @@ pub struct Overview {
     /// The calls' own files come first in the whole list, and then those that changed beside a job.
     pub own_files: usize,
     pub own_counts: LineCounts,
+    /// Where those of the own files start that git ignores.
+    pub first_ignored: usize,
+    /// With the last piece, a line for each group of ignored files that has no cards.
+    pub counted: Vec<String>,
     /// The files of this piece, and where it starts in the whole list.
     pub files: Vec<FileCard>,
     pub first_index: usize,
@@ -102,6 +106,8 @@ pub enum Offer {
     Redo(String),
     /// Nothing was done yet. This does it, now that the person knows what else follows.
     Confirm(Action),
+    /// Nothing was done, because some files conflict. This does the rest.
+    Rest(Action),
 }
 
 impl Maskable for FileCard {
@@ -139,6 +145,7 @@ impl Maskable for Overview {
         self.agents.iter_mut().for_each(|(_, label)| label.mask_with(masker));
         self.files.mask_with(masker);
         self.previous_file.mask_with(masker);
+        self.counted.mask_with(masker);
         self.decisions.mask_with(masker);
         self.timeline.mask_with(masker);
     }

@@ -84,6 +84,11 @@ pub enum Action {
         confirmed_at: Option<u64>,
     },
     DropAll,
+    /// What a conflict has stopped, but for the files that conflict.
+    DropRest {
+        /// The change of an [`Action::UndoBackTo`]. `None` for the whole run.
+        back_to: Option<String>,
+    },
     Accept,
     Undo {
         id: String,

@@ -48,6 +48,9 @@ pub struct NetChange {
     pub report: DiffReport,
     /// One for each of `report.files`, then for each of `report.apart`.
     pub cards: Vec<FileCard>,
+    /// Where the files that git ignores start. The report holds only those that are not `counted`.
+    pub first_ignored: usize,
+    pub counted: Vec<String>,
 }
 
 impl NetChange {

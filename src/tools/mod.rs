@@ -61,6 +61,7 @@ impl WorkspaceContext {
         telemetry.metrics.register_collector(commands::get_sandbox_metrics::Usage);
         let tools = offered(&settings);
         let history = History::new(Arc::clone(&workspace), Arc::clone(&settings), HistoryUser::Server)?;
+        history.check_project()?;
         let autorun = Autorun::new(Arc::clone(&workspace), Arc::clone(&settings), Arc::clone(history.writers()));
         let commands = LingeringCommands::default();
         role::dispatcher(Self { settings, workspace, shell, history, autorun, commands }, telemetry, tools)

@@ -28,7 +28,7 @@ pub use resolve::{CONTAINER_ROOT, LastLink, ResolvedPath};
 pub use root::RootGone;
 pub use seal::SealKey;
 pub use state::{CONTAINER_STATE, IN_WORKSPACE_STATE, StateDir, state_home, state_name};
-pub use walk::{WalkGaps, WalkScope};
+pub use walk::{IgnoredPaths, WalkGaps, WalkScope};
 
 use self::{root::Root, watch::Watcher};
 use crate::{

@@ -3,8 +3,11 @@
 pub mod authors;
 mod crash;
 mod formats;
+mod full;
 pub mod git;
+mod ignored;
 mod model;
+mod owner;
 mod preserve;
 mod run;
 

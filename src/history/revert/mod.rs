@@ -1,6 +1,7 @@
 //! Undo and restore. Both record the present, plan the difference, apply it, and are changes themselves.
 
 mod apply;
+mod caches;
 mod database;
 mod plan;
 mod report;

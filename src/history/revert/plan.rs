@@ -1,8 +1,8 @@
 //! Deciding what an undo or a restore will do, and what it must leave. Nothing here touches the disk.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::syntax::syntax_broken_by_merge;
+use super::{caches::is_cache, syntax::syntax_broken_by_merge};
 use crate::{
     history::{
         error::Result,
@@ -19,6 +19,7 @@ use crate::{
         store::{Objects, Store},
     },
     tree::{Diff, Entry, RelPath, UntrackedReason, differ},
+    workspace::{IgnoredPaths, Workspace},
 };
 
 #[derive(Debug, Default)]
@@ -30,6 +31,8 @@ pub struct RevertPlan {
     /// The content of the steps that come from a merge.
     pub merged: BTreeMap<RelPath, MergedText>,
     pub left: BTreeMap<RelPath, SkipReason>,
+    /// The paths of `steps` and of `left` that git ignores.
+    pub ignored: BTreeSet<RelPath>,
     /// Done last, since a repository needs its folder.
     pub git: GitPlan,
 }
@@ -39,8 +42,18 @@ impl RevertPlan {
         self.steps.is_empty() && self.moves.steps.is_empty() && self.git.is_empty()
     }
 
+    /// One in an ignored file does not count: the person has most likely built it again, to try the work.
     pub fn has_conflict(&self) -> bool {
-        self.left.values().any(SkipReason::is_conflict)
+        self.left.iter().any(|(path, reason)| reason.is_conflict() && !self.ignored.contains(path))
+    }
+
+    /// Asks git's rules before any step is done, since one may change them.
+    pub fn note_ignored(&mut self, workspace: &Workspace, index: &Index) {
+        let mut rules = IgnoredPaths::new(workspace);
+        let steps = self.steps.iter().map(|step| (&step.path, step.states().all(Entry::is_folder)));
+        let left = self.left.keys().map(|path| (path, index.state(path).is_some_and(Entry::is_folder)));
+        let ignored = steps.chain(left).filter(|(path, is_dir)| rules.top_of(path.as_path(), *is_dir).is_some());
+        self.ignored = ignored.map(|(path, _)| path.clone()).collect();
     }
 
     /// The present paths of the files that it would replace or remove if they had a copy.
@@ -256,7 +269,9 @@ impl<'a> Planner<'a> {
         };
         for folder in self.steps.iter().rev().filter_map(is_cleared).collect::<Vec<_>>() {
             let mut held = self.plan.moves.children(self.index, &folder).into_iter();
-            if let Some(staying) = held.find(|path| self.steps.get(path) != Some(&None)) {
+            if let Some(staying) =
+                held.find(|path| self.steps.get(path) != Some(&None) && !is_cache(path, self.state(path)))
+            {
                 let is_replaced = self.steps.remove(&folder).flatten().is_some();
                 self.leave(
                     &folder,

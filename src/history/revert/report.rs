@@ -73,6 +73,8 @@ pub struct RevertOutcome {
     /// Those of `done` that keep later edits.
     pub merged: BTreeSet<RelPath>,
     pub left: BTreeMap<RelPath, SkipReason>,
+    /// The paths of `done` and of `left` that git ignores.
+    pub ignored: BTreeSet<RelPath>,
     pub git: GitReport,
     /// Files that were replaced or removed while a program had them open for writing.
     pub open: PathSample,

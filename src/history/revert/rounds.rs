@@ -60,6 +60,7 @@ impl History {
                 if copy_if_it_fits(session, plan.large_files_in_the_way())? {
                     (plan, cause) = revert.plan(session)?;
                 }
+                plan.note_ignored(session.copy.workspace, &session.store.index);
                 if round > 0 {
                     plan.git = GitPlan::default();
                     plan.git.report = outcome.git.clone();
@@ -140,6 +141,7 @@ impl RevertOutcome {
         self.merged.extend(plan.merged.into_keys());
         self.done.extend(plan.steps);
         self.left = plan.left;
+        self.ignored.extend(plan.ignored);
         self.git = plan.git.report;
     }
 }

@@ -7,7 +7,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::database;
+use super::{caches, database};
 use crate::{
     error::os_message,
     fs::{FileKind, FileTime, Stat, file_time},
@@ -63,6 +63,9 @@ impl<'a> EntryWriter<'a> {
     pub fn remove(&mut self, path: &RelPath, present: Option<&Entry>) -> Outcome<()> {
         self.verify_copy(present)?;
         let expected = self.expect(path, present)?;
+        if present.is_some_and(Entry::is_folder) {
+            caches::remove_all_in(self.copy.root(), &self.store.index, path).map_err(PutError::from)?;
+        }
         self.tree.put(path, expected, Wanted::Nothing)?;
         Ok(())
     }

@@ -84,7 +84,8 @@ pub fn copy_files(
     }
     let sizes = wanting.iter().map(|file| size_of_file(file)).collect();
     let pinned = copied.iter().filter_map(|file| file.state()?.content()).collect();
-    let request = CollectRequest { sizes, pinned, keep: scan.keep, ..CollectRequest::default() };
+    let request =
+        CollectRequest { sizes, pinned, keep: scan.keep, output: copy.build_output(), ..CollectRequest::default() };
     store.collect(copy.coverage.policy.max_bytes, request)?;
     wanting.retain(|file| store.claim_freed_room(size_of_file(file)));
     wanting.iter_mut().for_each(|file| file.set_untracked_reason(UntrackedReason::Pending));

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    JournalRecord, Store, files,
+    BuildOutput, JournalRecord, Store, files,
     journal::{self, Frame, Journal},
     live::{LiveObjects, RECORD_BYTES},
     packs::{Extent, Packs},
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// What a collection is asked for.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct CollectRequest<'a> {
     /// The sizes of the files that wait for room. Those that cannot fit cost no change its place.
     pub sizes: Vec<u64>,
@@ -31,6 +31,8 @@ pub struct CollectRequest<'a> {
     pub keep: Option<&'a str>,
     /// Whether all the changes that calls have made since the last review must.
     pub spares_run: bool,
+    /// What goes first.
+    pub output: BuildOutput<'a>,
 }
 
 impl Store {
@@ -69,12 +71,13 @@ impl Store {
     }
 
     /// Collects if the store has outgrown `max_bytes`, and shortens a journal that is mostly obsolete.
-    pub fn tidy(&mut self, max_bytes: u64) -> Result<()> {
+    pub fn tidy(&mut self, max_bytes: u64, output: BuildOutput) -> Result<()> {
         // What cannot be dropped may itself be over the limit. Trying at every call would not help.
         let limit = max_bytes.saturating_add(self.git.bulk_bytes());
         if self.size() > limit.max(self.collected_size + max_bytes / 20) {
             let newest = self.next_to_undo().or_else(|| self.changes.last().map(|change| change.id.clone()));
-            let request = CollectRequest { is_over_limit: true, keep: newest.as_deref(), ..CollectRequest::default() };
+            let request =
+                CollectRequest { is_over_limit: true, keep: newest.as_deref(), output, ..CollectRequest::default() };
             return self.collect(max_bytes, request);
         }
         // Each `git gc` replaces a pack, and the old one's copy must not stay until the store is full.
@@ -98,10 +101,15 @@ impl Store {
     /// Frees all garbage. It drops changes only if the request needs more room than that gives.
     pub fn collect(&mut self, max_bytes: u64, mut request: CollectRequest) -> Result<()> {
         self.commit_durably()?;
+        // The journal could not be written anew, and failing would keep a full disk's history from being read.
+        if self.free_disk_bytes().is_some_and(|free| free < self.journal_size()) {
+            return Ok(());
+        }
         // A killed process may have left packs that this one has not heard of.
         self.objects.packs = Packs::open(self.dir.clone(), self.objects.packs.key.clone())?;
         self.objects.packs.hold_all();
         let ceiling = self.ceiling(max_bytes);
+        let originals = self.originals(&mut request.output, max_bytes / 4)?;
         let mut live = LiveObjects::new(&mut self.objects);
         let documents = self.raw_documents.values().flat_map(BTreeMap::values);
         let contents = self.index.entries().filter_map(|entry| entry.state.content());
@@ -111,12 +119,16 @@ impl Store {
             live.add_content(hash)?;
         }
         live.add_snapshots(&self.snapshots)?;
+        originals.contents.iter().try_for_each(|hash| live.add_content(*hash))?;
+        for change in self.changes.iter().filter(|change| originals.changes.contains(&change.id)) {
+            live.add_record(change)?;
+        }
         let without_changes = live.bytes();
         let (kept, others): (Vec<_>, Vec<_>) = self.changes.iter().partition(|change| {
             let is_of_run = change.origin.cause.is_some() && change.serial > self.marks.reviewed;
             request.keep == Some(&change.id) || (request.spares_run && is_of_run)
         });
-        kept.into_iter().try_for_each(|change| live.add_change(change, u64::MAX).map(drop))?;
+        kept.into_iter().try_for_each(|change| live.add_change(change))?;
 
         let fixed = live.bytes();
         let freeable = ceiling.saturating_sub(fixed);
@@ -124,7 +136,8 @@ impl Store {
         request.sizes.sort_unstable();
         let granted = request.sizes.iter().map_while(|size| spare.checked_sub(*size).map(|left| spare = left)).count();
         let room = if granted > 0 || request.is_over_limit { spare } else { u64::MAX };
-        let evictions = live.add_changes_that_fit(&others, self.marks.reviewed, room)?;
+        let evictions =
+            live.add_changes_that_fit(&others, originals.changes, &mut request.output, self.marks.reviewed, room)?;
         let (used, live) = (live.bytes() - fixed, live.into_hashes());
         self.objects.table.retain(|hash| live.contains(hash));
         drop(live);

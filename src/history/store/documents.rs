@@ -152,7 +152,10 @@ impl Store {
             kind::SNAPSHOT => {
                 decode(&document, |snapshot| put_in_order(&mut self.snapshots.0, snapshot, |it| it.serial))
             }
-            kind::MARKS => decode(&document, |marks| self.marks.0 = marks),
+            kind::MARKS => decode(&document, |marks| {
+                self.marks.0 = marks;
+                self.freeable = u64::MAX;
+            }),
             kind::POLICY => decode(&document, |policy| {
                 self.policy.0 = Some(policy);
                 self.freeable = u64::MAX;

@@ -96,22 +96,34 @@ impl<'a> LiveObjects<'a> {
         Ok(())
     }
 
-    /// Adds what `change` needs, but for the files above `max_file_bytes`. False if no file of it is left then.
-    pub fn add_change(&mut self, change: &Change, max_file_bytes: u64) -> Result<bool> {
+    /// Adds all that `change` needs.
+    pub fn add_change(&mut self, change: &Change) -> Result<()> {
+        self.add_record(change)?;
+        self.add_files(change, |_| true).map(drop)
+    }
+
+    /// Adds what says what `change` did, and its part in git, but no copy of a file.
+    pub fn add_record(&mut self, change: &Change) -> Result<()> {
         self.bytes += change.encode()?.body.len() as u64 + RECORD_BYTES;
         change.moves.map(|moves| self.add_content(moves)).transpose()?;
         self.add_value::<GitDiff>(change.git)?.hashes().try_for_each(|hash| self.add_content(hash))?;
-        let (mut has_small, mut has_large) = (change.git.is_some(), false);
+        self.add_content(change.diffs)
+    }
+
+    /// Adds the copies of those files of `change` that are `wanted`. False if that leaves nothing of it.
+    pub fn add_files(&mut self, change: &Change, mut wanted: impl FnMut(&Diff) -> bool) -> Result<bool> {
+        let (mut has_kept, mut has_left_out) = (change.git.is_some(), false);
         for diff in self.add_value::<Vec<Diff>>(Some(change.diffs))? {
-            if diff.states().any(|state| state.content().is_some() && state.size() > max_file_bytes) {
-                has_large = true;
+            if diff.states().all(|state| state.content().is_none()) {
                 continue;
             }
-            for hash in diff.states().filter_map(|state| state.content()) {
-                has_small = true;
-                self.add_content(hash)?;
+            if wanted(&diff) {
+                has_kept = true;
+                diff.states().filter_map(|state| state.content()).try_for_each(|hash| self.add_content(hash))?;
+            } else {
+                has_left_out = true;
             }
         }
-        Ok(has_small || !has_large)
+        Ok(has_kept || !has_left_out)
     }
 }

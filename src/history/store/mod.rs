@@ -14,10 +14,12 @@ mod journal;
 mod live;
 mod load;
 mod objects;
+mod originals;
 pub mod owner;
 mod packs;
 mod records;
 mod rescue;
+mod reserve;
 mod snapshots;
 
 use std::{collections::BTreeMap, io, ops::Deref, sync::Arc};
@@ -28,8 +30,10 @@ pub use files::{RUNNING_FOLDER, check_format};
 use journal::{Frame, Journal};
 use objects::ObjectEncoding;
 pub use objects::{CHUNK, HashedBytes, Objects, PackedChunk, unless_damaged};
+pub use originals::BuildOutput;
 pub use records::{JournalRecord, StoredDocument, kind};
 pub use rescue::StoreFiles;
+pub use reserve::LentReserve;
 
 use super::{
     error::{HistoryError, Result},

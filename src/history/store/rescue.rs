@@ -29,7 +29,7 @@ impl Store {
         Some(StoreFiles { identity, has_history, journal: self.journal?.into_file(), packs })
     }
 
-    fn has_history(&self) -> bool {
+    pub(super) fn has_history(&self) -> bool {
         !self.changes.is_empty() || !self.snapshots.is_empty()
     }
 }

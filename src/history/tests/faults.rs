@@ -114,6 +114,7 @@ fn a_full_store_drops_the_oldest_changes_and_never_a_snapshot() {
         assert!(notes.lines().next().unwrap().ends_with("1 modified: data"), "{notes}");
         assert!(project.store_size() <= 1_000_000);
         ids.push(id_in(&notes, "change"));
+        history.accept(None).unwrap();
     }
     assert!(matches!(undo(&history, Some(&ids[0])), Err(HistoryError::NoSuchChange(_))));
     for version in [29, 28, 27] {

@@ -94,8 +94,9 @@ fn a_change_that_does_not_fit_keeps_its_small_files() {
     project.put("source", "precious");
     project.put("data", noise(1, 600_000));
     let id = remove(&project, &history, &["data", "source"]);
+    history.accept(None).unwrap();
     let notes = command(&history, || project.put("other", noise(2, 600_000)));
-    assert!(notes.contains(&format!("the large files of {id}")) && !notes.contains("not covered"), "{notes}");
+    assert!(notes.contains(&format!("some files of {id}")) && !notes.contains("not covered"), "{notes}");
     let report = undo(&history, Some(&id)).unwrap();
     assert!(report.contains("data (it was not covered: the history store is full)"), "{report}");
     assert_eq!(project.read("source"), b"precious");
@@ -108,6 +109,7 @@ fn a_dropped_change_of_a_call_is_named_and_marked() {
     project.put("data", noise(1, 600_000));
     let id = remove(&project, &history, &["data"]);
     let serial = changes(&history)[0].serial;
+    history.accept(None).unwrap();
     let notes = command(&history, || project.put("other", noise(2, 600_000)));
     assert!(notes.ends_with(&format!("no longer be undone: {id}")), "{notes}");
     assert_eq!(in_session(&project.history(&ONE_MB), |session| Ok(session.store.marks.dropped_through)), serial);

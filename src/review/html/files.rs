@@ -86,10 +86,13 @@ pub(super) fn tree(overview: &Overview) -> Markup {
     html! {
         @for (index, (file, previous)) in (overview.first_index..).zip(overview.files.iter().zip(previous)) {
             @let (name, folders) = split(&file.header);
-            @let above = if index == overview.own_files { Vec::new() } else { previous.map(split).unwrap_or_default().1 };
+            @let is_ignored = (overview.first_ignored..overview.own_files).contains(&index);
+            @let above = if index == overview.own_files || index == overview.first_ignored { Vec::new() } else { previous.map(split).unwrap_or_default().1 };
             @if index == overview.own_files { li { h2 data-depth="0" { "Beside a job" } } }
+            @if is_ignored && index == overview.first_ignored { li { h2 data-depth="0" { "Ignored by git" } } }
             @for depth in above.iter().zip(&folders).take_while(|(one, other)| one == other).count()..folders.len() {
-                li id=(id_for(&(&folders[..=depth], index >= overview.own_files))) {
+                @let folder = (&folders[..=depth], index >= overview.own_files);
+                li id=(if is_ignored { id_for(&(folder, "ignored")) } else { id_for(&folder) }) {
                     button.plain.chevron data-do="folder" data-depth=(depth) aria-expanded="true" { span.grow { (folders[depth]) } }
                 }
             }

@@ -32,7 +32,7 @@ pub fn overview(overview: &Masked<Overview>) -> Markup {
         }
         ul data-into="tree" { (files::tree(overview)) }
         div data-into="files" {
-            @if overview.first_index == 0 && overview.files.is_empty() { (nothing_to_review(overview)) }
+            @if overview.first_index == 0 && overview.files.is_empty() && overview.counted.is_empty() { (nothing_to_review(overview)) }
             @for (index, file) in (overview.first_index..).zip(&overview.files) {
                 @if index == overview.own_files {
                     div #apart.apart {
@@ -41,6 +41,13 @@ pub fn overview(overview: &Masked<Overview>) -> Markup {
                     }
                 }
                 (files::card(file, list))
+            }
+            @if !overview.counted.is_empty() {
+                div.apart {
+                    h2 { "Ignored by git" }
+                    p.faint { "Drop all takes these back too. The timeline has their diffs." }
+                    @for line in &overview.counted { p { code { (line) } } }
+                }
             }
         }
     }
@@ -103,6 +110,7 @@ pub fn toast(toast: &Masked<Toast>) -> Markup {
                 Some(Offer::Undo(id)) => (action_button("undo", &Action::Undo { id: id.clone() }, "Undo", "that")),
                 Some(Offer::Redo(id)) => (action_button("", &Action::Undo { id: id.clone() }, "Redo", "that")),
                 Some(Offer::Confirm(action)) => (action_button("drop", action, "Drop anyway", "as described")),
+                Some(Offer::Rest(action)) => (action_button("drop", action, "Drop the rest", "and leave these")),
                 None => {}
             }
             button.plain data-do="dismiss" aria-label="Dismiss" { "✕" }

@@ -5,6 +5,7 @@
 
 mod folder;
 mod ignore;
+mod ignored_paths;
 mod rule_file;
 
 use std::{
@@ -22,6 +23,7 @@ use std::{
 use parking_lot::Mutex;
 
 use self::folder::OpenFolder;
+pub use self::ignored_paths::IgnoredPaths;
 use super::{LastLink, Workspace};
 use crate::fs::{
     Dir, FileKind,

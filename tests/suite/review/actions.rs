@@ -212,3 +212,30 @@ fn a_refused_host_is_allowed_unless_it_holds_a_secret_and_no_piece_shows_one() {
     view.press("Drop [secret:API_TOKEN].txt").ok().omits("dummy");
     assert!(!page.load().html.contains("Allow"));
 }
+
+#[test]
+fn after_a_conflict_the_rest_can_be_dropped() {
+    let scene = Scene::new();
+    scene.serve().sh("echo agent > a.txt; echo agent > b.txt").done();
+    scene.put("a.txt", "mine\n");
+    let page = Page::of(&scene);
+    let mut view = page.load();
+    view.press("Drop all").refused().says("Nothing was written").says("a.txt");
+    assert!(scene.has("b.txt"));
+    view.press("Drop the rest").says("Only a part was taken back").omits("Drop the rest");
+    scene.holds("a.txt", "mine\n");
+    assert!(!scene.has("b.txt"));
+}
+
+#[test]
+fn ignored_files_come_last_and_a_build_is_counted() {
+    let scene = Scene::new();
+    scene.put(".gitignore", "dist\n.env\n");
+    scene.serve().sh("echo MODE=1 > .env; echo z > z.txt; mkdir dist; cd dist; seq 20 | xargs touch").done();
+    let page = Page::of(&scene);
+    let html = page.load().html;
+    let places = [r#"data-path="z.txt""#, r#"data-path=".env""#, "dist/: 20 added"].map(|piece| html.find(piece));
+    assert!(places[0].is_some() && places.is_sorted() && !html.contains(r#"data-path="dist"#), "{html}");
+    page.press("Drop .env").ok();
+    assert!(!scene.has(".env"));
+}
