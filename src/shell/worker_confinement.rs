@@ -41,6 +41,8 @@ const LOOKING_UP: &[i64] = &[
 /// Leaves this thread able to compute, and to read below `readable`. It can then write no file, open no socket, start
 /// no program and signal nobody. A kernel without seccomp or Landlock enforces the other's part, as for commands.
 pub fn confine_self(readable: Option<&Path>) -> io::Result<()> {
+    // In a static build, the first use opens /dev/urandom. Hash tables are seeded from it.
+    getrandom::u32().map_err(io::Error::other)?;
     rustix::thread::set_no_new_privs(true)?;
     let folder = readable.map(host::real_path);
     let by_path = folder.iter().map(|folder| (folder.clone(), AccessLevel::Read)).collect();
