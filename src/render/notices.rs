@@ -137,6 +137,9 @@ fn file_counts(summary: &Summary) -> String {
 /// What it did to files, and then in git.
 pub fn change_summary(change: &Change) -> String {
     let parts = [summary(&change.summary), git::summary(&change.git_summary)];
+    if change.git.is_some() && parts.iter().all(String::is_empty) {
+        return "git: objects".to_owned();
+    }
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
 }
 

@@ -6,6 +6,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -165,7 +166,11 @@ fn run(seed: u64) {
 
 #[test]
 fn undoing_one_agent_leaves_the_start_with_all_that_the_others_did() {
-    let range = std::env::var("HISTORY_SEEDS").unwrap_or_else(|_| "0..8".into());
+    seeds(0..8).for_each(run);
+}
+
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(range) = std::env::var("HISTORY_SEEDS") else { return usual };
     let (first, end) = range.split_once("..").unwrap();
-    (first.parse().unwrap()..end.parse().unwrap()).for_each(run);
+    first.parse().unwrap()..end.parse().unwrap()
 }

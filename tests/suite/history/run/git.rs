@@ -7,6 +7,7 @@ use crate::{
     history::{
         authors::UNLOGGED,
         git::{git, host, own_change, picture, repository, undo},
+        model::seeds,
     },
     support::Scene,
 };
@@ -36,7 +37,7 @@ fn a_whole_run_goes_back_in_git_and_comes_again() {
 
 #[test]
 fn any_run_of_git_commands_goes_back_in_one_undo() {
-    const STEPS: [&str; 20] = [
+    const STEPS: [&str; 23] = [
         "echo N >> a.txt; git commit -qam N",
         "echo N > fN; git add .",
         "git checkout -qb bN",
@@ -51,6 +52,9 @@ fn any_run_of_git_commands_goes_back_in_one_undo() {
         "git tag -f v1",
         "git merge -q --no-commit --no-ff mine",
         "git cherry-pick mine",
+        "git rebase -q mine",
+        "GIT_SEQUENCE_EDITOR='sed -i 1s/pick/edit/' git rebase -qi --root",
+        "GIT_EDITOR=true git rebase --continue",
         "git pack-refs --all",
         "git reflog expire --expire=now --all; git gc -q --prune=now",
         "git worktree add -q wN",
@@ -58,7 +62,7 @@ fn any_run_of_git_commands_goes_back_in_one_undo() {
         "rm -rf .git",
         "rm -rf .git; git init -qb main; git add a.txt; git commit -qm N",
     ];
-    for seed in 0..4 {
+    for seed in seeds(0..4) {
         let (scene, mut random) = (repository(), fastrand::Rng::with_seed(seed));
         let (before, mut client) = (picture(&scene.root), scene.serve());
         let steps: Vec<_> = (0..8).map(|n| random.choice(STEPS).unwrap().replace('N', &n.to_string())).collect();
