@@ -81,9 +81,10 @@ impl Dir {
 
     /// When `name` was made, if the file system keeps that for good. On overlayfs a first write resets it.
     pub fn birth_time(&self, name: impl AsRef<OsStr>) -> Option<FileTime> {
-        let name = single(name.as_ref())
-            .ok()
-            .filter(|_| self.has_reliable_folder_times() && self.system() != Some(OVERLAYFS))?;
+        let name = single(name.as_ref()).ok()?;
+        if !self.has_reliable_folder_times() || self.system() == Some(OVERLAYFS) {
+            return None;
+        }
         #[cfg(target_os = "linux")]
         {
             let found = fs::statx(self, name, AtFlags::SYMLINK_NOFOLLOW, fs::StatxFlags::BTIME).ok()?;
@@ -125,7 +126,7 @@ impl Dir {
 
     /// Linux's number for the kind of file system.
     fn system(&self) -> Option<u32> {
-        fs::fstatfs(self).ok().filter(|_| cfg!(target_os = "linux")).map(|disk| disk.f_type as u32)
+        if cfg!(target_os = "linux") { fs::fstatfs(self).ok().map(|disk| disk.f_type as u32) } else { None }
     }
 
     /// Whether the file system is known to give a folder a new time whenever its names change.

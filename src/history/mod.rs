@@ -7,6 +7,7 @@
 mod coverage;
 mod edits;
 mod error;
+mod gate_record;
 pub mod git;
 mod model;
 mod notice;

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 use super::{
     error::HistoryError,
+    gate_record::GateRecord,
     model::change::Uncertainty,
     notice::Notice,
-    preserve::GateRecord,
     scan::{self, Author, Copies, SCAN_TIME, Scan},
     session::{History, LOCK_TIMEOUT, Session},
 };

@@ -36,14 +36,23 @@ impl CgroupLimits {
     /// A note for each limit that was hit since `before`.
     pub fn hit_since(&self, before: LimitCounters) -> Vec<String> {
         let now = self.counters();
-        let memory = self.memory.filter(|_| now.memory_kills > before.memory_kills).map(|bytes| {
+        let mut hit = Vec::new();
+        if now.memory_kills > before.memory_kills
+            && let Some(bytes) = self.memory
+        {
             let limit = bytes >> 20;
-            format!("out of memory: a process was killed at the memory limit of {limit} MiB; work in smaller pieces")
-        });
-        let processes = self.processes.filter(|_| now.refused_forks > before.refused_forks).map(|limit| {
-            format!("the process limit of {limit} (pids) was reached; start fewer processes and threads at once")
-        });
-        memory.into_iter().chain(processes).collect()
+            hit.push(format!(
+                "out of memory: a process was killed at the memory limit of {limit} MiB; work in smaller pieces"
+            ));
+        }
+        if now.refused_forks > before.refused_forks
+            && let Some(limit) = self.processes
+        {
+            hit.push(format!(
+                "the process limit of {limit} (pids) was reached; start fewer processes and threads at once"
+            ));
+        }
+        hit
     }
 }
 

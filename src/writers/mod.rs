@@ -5,10 +5,12 @@
 mod call;
 mod claims;
 pub mod log;
+mod progress;
 mod registry;
 mod roll_call;
 
 pub use call::{Agent, CallInfo, Undoes};
 pub use claims::{Claims, Trace};
-pub use registry::{Announcement, Reader, Writer, WriterKind, Writers};
+pub use progress::Reader;
+pub use registry::{Announcement, Writer, WriterKind, Writers};
 pub use roll_call::{KnownWriter, RollCall};

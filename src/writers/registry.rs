@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     call::CallInfo,
-    roll_call::{Progress, RollCall},
+    progress::{Progress, Reader},
 };
 use crate::{
     fs::{Dir, is_locked},
@@ -31,22 +31,6 @@ pub(super) const CALL: &str = "call";
 pub(super) const JOB: &str = "job";
 /// Is locked while the agent with its name is connected.
 const AGENT: &str = "agent";
-
-/// Those who must look at what a writer did. Each has a file that says how far it has got.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Reader {
-    History,
-    Guard,
-}
-
-impl Reader {
-    pub(super) fn extension(self) -> &'static str {
-        match self {
-            Self::History => "history",
-            Self::Guard => "guard",
-        }
-    }
-}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WriterKind {
@@ -151,11 +135,6 @@ impl Writers {
             return Err(error);
         }
         Ok((Arc::new(file), header.len() as u64))
-    }
-
-    /// Call it before looking at the disk, and [`RollCall::update`] afterwards.
-    pub fn roll_call(&self, reader: Reader) -> RollCall<'_> {
-        RollCall::take(self, reader)
     }
 
     /// Whether this server has a call or a job that `reader` has not finished with.

@@ -6,18 +6,17 @@
 use std::{
     collections::BTreeSet,
     fs::File,
-    io::{self, BufReader, Read, Seek, Write},
+    io::{BufReader, Read, Seek, Write},
     os::unix::fs::FileExt,
     sync::Arc,
 };
-
-use serde::{Deserialize, Serialize};
 
 use super::{
     call::CallInfo,
     claims::Claims,
     log::{LogRecord, Place, Seal},
-    registry::{Announcement, CALL, JOB, OwnWriter, Reader, WriterKind, Writers, remove_files, stem_of},
+    progress::{Progress, Reader},
+    registry::{Announcement, CALL, JOB, OwnWriter, WriterKind, Writers, remove_files, stem_of},
 };
 use crate::{
     fs::{Dir, FileTime, is_locked, release_bytes},
@@ -28,39 +27,6 @@ const MAX_ANNOUNCEMENT_BYTES: u64 = 4 << 20;
 
 /// How much of a log is read at a time. No record is longer.
 const LOG_BUFFER_BYTES: u64 = 256 << 10;
-
-/// How far a reader has got with one writer. It is stored as CBOR.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Progress {
-    /// How many bytes of the log are read.
-    read_bytes: u64,
-    /// What is left of those.
-    claims: Claims,
-    is_finished: bool,
-}
-
-impl Progress {
-    pub fn finished() -> Self {
-        Self { is_finished: true, ..Self::default() }
-    }
-
-    fn load(folder: &Dir, stem: &str, reader: Reader) -> Self {
-        let opened = folder.open_file(format!("{stem}.{}", reader.extension()));
-        opened.ok().and_then(|(file, _)| ciborium::from_reader(BufReader::new(file)).ok()).unwrap_or_default()
-    }
-
-    /// If that fails, the same records are read again.
-    pub fn save(&self, folder: &Dir, stem: &str, reader: Reader) -> bool {
-        let write = || -> io::Result<()> {
-            let (mut staged, mut bytes) = (folder.stage(0o600)?, Vec::new());
-            ciborium::into_writer(self, &mut bytes).map_err(io::Error::other)?;
-            staged.file.write_all(&bytes)?;
-            staged.inherit_from_folder(0o600);
-            staged.replace(format!("{stem}.{}", reader.extension()))
-        };
-        write().is_ok()
-    }
-}
 
 #[derive(Debug)]
 pub struct KnownWriter {
@@ -176,8 +142,15 @@ pub struct RollCall<'a> {
     pub writers: Vec<KnownWriter>,
 }
 
+impl Writers {
+    /// Call it before looking at the disk, and [`RollCall::update`] afterwards.
+    pub fn roll_call(&self, reader: Reader) -> RollCall<'_> {
+        RollCall::take(self, reader)
+    }
+}
+
 impl<'a> RollCall<'a> {
-    pub(super) fn take(registry: &'a Writers, reader: Reader) -> Self {
+    fn take(registry: &'a Writers, reader: Reader) -> Self {
         let mut roll = Self { registry, reader, met: BTreeSet::new(), writers: Vec::new() };
         roll.read(false);
         roll

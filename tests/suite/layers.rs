@@ -8,14 +8,6 @@ use regex::Regex;
 const LAYERS: &str = "limits error settings hardening text fs tree workspace writers data documents shell history \
                       guard render dispatch tools mcp fleet review cli";
 
-/// Imports that close a circle, and are still to go. Add none.
-const KNOWN_CIRCLES: [(&str, &str); 4] = [
-    ("history::git::bulk", "history::git::scan"),
-    ("history::git::identify", "history::git::scan"),
-    ("history::preserve", "history::record"),
-    ("writers::roll_call", "writers::registry"),
-];
-
 /// Comments and items for tests; a submodule; the innermost group of a `use`; a path that leaves its module.
 static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
@@ -71,9 +63,6 @@ fn imports_go_down_and_form_no_circle() {
     assert!(upward.is_empty(), "imports from above: {upward:?}");
     assert!(imports.contains(&("cli".to_owned(), "fleet".to_owned())), "the source was not read");
 
-    for (from, to) in KNOWN_CIRCLES {
-        imports.remove(&(from.to_owned(), to.to_owned()));
-    }
     // What is left once every chain is cut back from both ends is a circle.
     loop {
         let (sources, targets): (BTreeSet<_>, BTreeSet<_>) = imports.iter().cloned().unzip();

@@ -40,7 +40,8 @@ impl HeldChanges {
     pub fn approve(&self, id: &str) -> Result<HeldChange> {
         let (ledger, change) = self.find(id)?;
         // Commands can forge a state folder that lies in the workspace.
-        let stored = change.git_dir.as_deref().filter(|_| self.workspace.state().inside_workspace().is_none());
+        let is_forgeable = self.workspace.state().inside_workspace().is_some();
+        let stored = if is_forgeable { None } else { change.git_dir.as_deref() };
         let roots = WatchedRoots::open(&self.workspace, self.git_dir.as_deref().or(stored.map(Path::new)));
         let mut diffs: Vec<_> = change.files.iter().collect();
         diffs.iter().try_for_each(|diff| check_unchanged(&roots, diff))?;
@@ -129,8 +130,8 @@ impl WatchedDiff {
 }
 
 fn readable(file: &WatchedFile, only_keys: bool) -> Vec<u8> {
-    match (&file.content, file.keys().filter(|_| only_keys)) {
-        (_, Some(keys)) => {
+    match (&file.content, file.keys()) {
+        (_, Some(keys)) if only_keys => {
             let pairs = keys.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value.as_bstr())));
             pairs.flat_map(|(key, value)| format!("{key} = {value}\n").into_bytes()).collect()
         }

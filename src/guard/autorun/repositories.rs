@@ -83,8 +83,12 @@ impl KnownFolder {
     }
 
     fn collect(&self, path: &Path, found: &mut Repositories) {
-        found.work_trees.extend(self.is_work_tree.then(|| path.to_owned()));
-        found.bare.extend(self.is_bare.then(|| path.to_owned()));
+        if self.is_work_tree {
+            found.work_trees.push(path.to_owned());
+        }
+        if self.is_bare {
+            found.bare.push(path.to_owned());
+        }
         for (name, subfolder) in self.subfolders.iter().filter(|(_, subfolder)| subfolder.holds_repository()) {
             subfolder.collect(&path.join(name), found);
         }
@@ -92,8 +96,8 @@ impl KnownFolder {
 
     fn set_entries(&mut self, entries: Vec<(OsString, FileKind)>) {
         let has = |wanted: &str| entries.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
-        self.is_work_tree = has(".git");
         self.is_bare = crate::workspace::git::is_git_dir(has);
+        self.is_work_tree = has(".git");
         let mut earlier = std::mem::take(&mut self.subfolders);
         let folders = entries.into_iter().filter(|(name, kind)| *kind == FileKind::Dir && name != ".git");
         self.subfolders =
@@ -117,14 +121,14 @@ impl FolderUpdate<'_> {
         };
         let mut is_listed = known.stat == Some(stat);
         let dir = (!is_listed || !known.subfolders.is_empty()).then(|| parent.open_dir(name).ok()).flatten();
-        if let Some(entries) = dir.as_ref().filter(|_| !is_listed).and_then(|dir| dir.entries().ok()) {
+        if !is_listed && let Some(entries) = dir.as_ref().and_then(|dir| dir.entries().ok()) {
             known.set_entries(entries);
-            known.stat = Some(stat)
-                .filter(|_| self.trusted_before.is_some_and(|trusted_before| stat.ctime.0 < trusted_before as i64));
+            let is_trusted = self.trusted_before.is_some_and(|trusted_before| stat.ctime.0 < trusted_before as i64);
+            known.stat = if is_trusted { Some(stat) } else { None };
             is_listed = true;
         }
         let is_entered = depth < MAX_SEARCH_DEPTH && self.workspace.state().inside_workspace() != Some(path);
-        if let Some(dir) = dir.filter(|_| is_entered) {
+        if is_entered && let Some(dir) = dir {
             for (name, subfolder) in known.subfolders.iter_mut().filter(|(_, subfolder)| !subfolder.is_quiet) {
                 self.visit(&dir, &path.join(name), subfolder, depth + 1);
             }

@@ -9,7 +9,7 @@ use super::{
     pruned::{has_broken_refs, missing_pruned},
     reflog,
     report::{GitReport, GitSkipReason, SkippedGitMove},
-    scan::GitScanner,
+    scanner::GitScanner,
     write,
 };
 use crate::{

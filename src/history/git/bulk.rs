@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use super::{object_set::is_in_pack_folder, scan::GitScanner};
+use super::{object_set::is_in_pack_folder, scanner::GitScanner};
 use crate::{
     fs::Dir,
     history::{

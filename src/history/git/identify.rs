@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{items::git_path, scan::GitScanner};
+use super::{items::git_path, scanner::GitScanner};
 use crate::{
     fs::Stat,
     history::{

@@ -19,6 +19,7 @@ mod reflog;
 mod report;
 mod rewind;
 mod scan;
+mod scanner;
 mod snapshot;
 mod staged;
 mod undo;
@@ -31,7 +32,8 @@ pub use coverage::GitCoverage;
 pub(super) use plan::GitPlan;
 pub(super) use preserve::{has_current_copy, is_in_repository, note_object_write};
 pub use report::{GitReport, GitSkipReason, SkippedGitMove};
-pub(super) use scan::{GitScanner, remove_stale_locks};
+pub(super) use scan::remove_stale_locks;
+pub(super) use scanner::GitScanner;
 pub(super) use snapshot::{plan_restore, snapshot};
 pub(super) use undo::{net_changes, plan_undo};
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::scan::GitScanner;
+use super::scanner::GitScanner;
 use crate::{
     history::{
         error::{HistoryError, Result},

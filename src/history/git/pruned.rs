@@ -6,7 +6,7 @@ use super::{
     copies::read_copy,
     items::{hash_kind_of, items_of},
     object_set::{ObjectSet, is_in_pack_folder, pack_part},
-    scan::GitScanner,
+    scanner::GitScanner,
 };
 use crate::{
     fs::Dir,

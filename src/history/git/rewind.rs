@@ -138,7 +138,9 @@ impl GitRewind<'_> {
                     let programs = |text| config::program_values(text).unwrap_or_default();
                     let (now, kept) = (programs(&text), programs(&kept));
                     let keys: Vec<_> = config::differing_keys(&now, &kept).collect();
-                    if let Some(bytes) = config::with_keys_from(&text, &keys, &kept).filter(|_| !keys.is_empty()) {
+                    if !keys.is_empty()
+                        && let Some(bytes) = config::with_keys_from(&text, &keys, &kept)
+                    {
                         self.set(path, Some(GitFile { mode: file.mode, ..GitFile::in_memory(bytes) }));
                     }
                 }

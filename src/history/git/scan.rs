@@ -7,6 +7,7 @@ use super::{
     copies::has_copy,
     identify::Visit,
     items::{checkouts, diff_items, items_of},
+    scanner::GitScanner,
     walk::{GitObservation, walk},
 };
 use crate::{
@@ -39,17 +40,7 @@ pub struct GitScan {
     pub pending: u64,
 }
 
-pub struct GitScanner<'a> {
-    pub(super) store: &'a mut Store,
-    pub(super) copy: WorkingCopy<'a>,
-    pub(super) notices: &'a mut Vec<Notice>,
-}
-
-impl<'a> GitScanner<'a> {
-    pub fn new(store: &'a mut Store, copy: WorkingCopy<'a>, notices: &'a mut Vec<Notice>) -> Self {
-        Self { store, copy, notices }
-    }
-
+impl GitScanner<'_> {
     /// Looks at the repositories at or beneath `top`. Objects are copied until `copy_until`, and without that only if
     /// they are few.
     pub fn scan(&mut self, top: &RelPath, copy_until: Option<Instant>) -> Result<GitScan> {

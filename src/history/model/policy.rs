@@ -27,7 +27,7 @@ fn default_max_git_bytes() -> u64 {
 impl HistoryPolicy {
     /// Takes each value from `settings` if it was set there, else from `inherited`, else the default.
     pub fn new(settings: &Settings, inherited: Option<&Self>) -> Self {
-        let from = |name| inherited.filter(|_| settings.given(name).is_none());
+        let from = |name| if settings.given(name).is_none() { inherited } else { None };
         Self {
             automatic: from("MCP_HISTORY").map_or(settings.history == HistoryMode::Auto, |it| it.automatic),
             exclude: from("MCP_HISTORY_EXCLUDE").map_or(&settings.history_exclude, |it| &it.exclude).clone(),

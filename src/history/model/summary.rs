@@ -136,12 +136,17 @@ impl Summary {
         let mut hidden: Option<&RelPath> = None;
         for diff in diffs {
             // A folder that was not listed before has lost nothing that history could name.
-            let before =
-                diff.before.as_ref().and_then(Entry::untracked_reason).filter(|_| !diff.states().any(Entry::is_folder));
+            let before = if diff.states().any(Entry::is_folder) {
+                None
+            } else {
+                diff.before.as_ref().and_then(Entry::untracked_reason)
+            };
             // An undo copies a large file before it replaces it.
             let after = diff.after.as_ref().and_then(Entry::untracked_reason);
             let reason = before.or(after.filter(|reason| *reason != UntrackedReason::TooLarge));
-            if let Some(reason) = reason.filter(|_| !hidden.is_some_and(|folder| diff.path.is_within(folder))) {
+            if let Some(reason) = reason
+                && !hidden.is_some_and(|folder| diff.path.is_within(folder))
+            {
                 summary.untracked.add(reason, &diff.path);
                 hidden = (reason == UntrackedReason::Rebuildable).then_some(&diff.path);
             } else if let (Some(Entry::Folder { unlisted: Some(reason), .. }), None) = (&diff.before, &diff.after) {

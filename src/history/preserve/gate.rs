@@ -1,9 +1,6 @@
 //! Answers a command that is about to change an entry which it did not make. Its system call waits meanwhile.
 
-use std::{
-    collections::HashSet,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use super::{
     builders,
@@ -14,7 +11,6 @@ use crate::{
         error::{HistoryError, Result},
         git::{self, GitScanner},
         model::summary::PathSample,
-        notice::Notice,
         record::CommandRecording,
         scan,
         session::{History, LOCK_TIMEOUT, Session},
@@ -27,39 +23,6 @@ use crate::{
 
 /// A command that takes one file of a folder often takes them all, and they are copied faster together.
 const MAX_NEIGHBOURS: usize = 512;
-
-/// What one command has been told.
-#[derive(Debug, Default)]
-pub struct GateRecord {
-    /// What there was no room for, and the setting that gives more.
-    spared: Option<(PathSample, &'static str)>,
-    /// What could not be read for a copy.
-    unreadable: PathSample,
-    /// What was refused because the store was busy.
-    held_up: PathSample,
-    /// Whether making room has been tried in vain.
-    is_full: bool,
-    /// Whether the store has been waited for in vain.
-    is_busy: bool,
-    /// The folders that it rewrote without a copy.
-    rewritten: HashSet<RelPath>,
-}
-
-impl GateRecord {
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        let mut notices = Vec::new();
-        if let Some((paths, setting)) = self.spared.take() {
-            notices.push(Notice::Spared { paths, setting });
-        }
-        if self.unreadable.count > 0 {
-            notices.push(Notice::SparedUnreadable(std::mem::take(&mut self.unreadable)));
-        }
-        if self.held_up.count > 0 {
-            notices.push(Notice::HeldUp(std::mem::take(&mut self.held_up)));
-        }
-        notices
-    }
-}
 
 /// What a write needs before it may go on.
 enum Need {

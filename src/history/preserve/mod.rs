@@ -5,4 +5,3 @@ mod files;
 mod gate;
 
 pub use files::{Room, copy_if_it_fits, preserve};
-pub use gate::GateRecord;

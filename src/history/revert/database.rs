@@ -189,7 +189,10 @@ fn changed_by_others(
     units: &[Vec<RelPath>],
     moves: &MovePlan,
 ) -> Result<BTreeMap<RelPath, RelPath>> {
-    let Some(range) = range.filter(|_| !units.is_empty()) else { return Ok(BTreeMap::new()) };
+    if units.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let Some(range) = range else { return Ok(BTreeMap::new()) };
     let (mut taken_back, mut net) = (BTreeSet::new(), BTreeMap::new());
     for (change, attribution) in range.0.iter().filter(|(_, attribution)| *attribution != Attribution::Cancelled) {
         let diffs = unless_damaged(session.store.diffs(change))?.unwrap_or_default();

@@ -37,9 +37,14 @@ fn added_error_line(path: &RelPath, before: Option<&[u8]>, after: &[u8]) -> Opti
             Err(Finding::Invalid(error)) => Some(error.line),
             _ => None,
         };
-        return error_line(&after).filter(|_| before.and_then(|before| error_line(&before)).is_none());
+        let line = error_line(&after)?;
+        let was_broken = before.and_then(|before| error_line(&before)).is_some();
+        return if was_broken { None } else { Some(line) };
     }
-    let grammar = Grammar::of(path.as_path()).filter(|_| after.len() <= MAX_PARSED_SOURCE_BYTES)?;
+    if after.len() > MAX_PARSED_SOURCE_BYTES {
+        return None;
+    }
+    let grammar = Grammar::of(path.as_path())?;
     let before = before.filter(|before| before.len() <= 2 * MAX_PARSED_SOURCE_BYTES);
     added_error(grammar, before.as_deref(), &after).map(|error| error.line)
 }

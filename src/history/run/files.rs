@@ -186,7 +186,9 @@ impl History {
     ) -> impl Iterator<Item = Result<(&'a FileDiff, [FileContent; 2])>> {
         let (mut waiting, mut ready) = (Some(files.into_iter().peekable()), VecDeque::new());
         std::iter::from_fn(move || {
-            if let Some(files) = waiting.as_mut().filter(|_| ready.is_empty()) {
+            if ready.is_empty()
+                && let Some(files) = &mut waiting
+            {
                 files.peek()?;
                 let read = self.wait_for_session(&mut Vec::new(), |session| {
                     let mut bytes = 0;

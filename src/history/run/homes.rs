@@ -16,7 +16,7 @@ pub struct Homes(pub BTreeMap<RelPath, Vec<LineageId>>);
 
 impl Homes {
     /// Leaves each entry where it is whose home somebody else has taken, and adds its move to `stuck`.
-    pub fn settle(lineages: &mut Lineages, index: &Index, stuck: &mut Vec<Move>) -> Self {
+    pub fn assign(lineages: &mut Lineages, index: &Index, stuck: &mut Vec<Move>) -> Self {
         loop {
             let homes = Self::of(lineages, index);
             let paths = homes.paths();

@@ -154,7 +154,8 @@ impl ChangeRange {
         let positions: HashMap<String, usize> =
             self.0.iter().enumerate().map(|(at, (change, _))| (change.id.clone(), at)).collect();
         for (at, state) in states.iter().enumerate() {
-            let Some(undoes) = undoes(&self.0[at].0).filter(|_| self.0[at].1 == Attribution::Call) else { continue };
+            let (change, Attribution::Call) = &self.0[at] else { continue };
+            let Some(undoes) = undoes(change) else { continue };
             let ids = std::iter::once(&undoes.change).chain(&undoes.others);
             let Some(mut targets) = ids.map(|id| positions.get(id).copied()).collect::<Option<Vec<_>>>() else {
                 continue;

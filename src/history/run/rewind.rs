@@ -103,7 +103,7 @@ impl LoadedRange {
         lineages.look_up(index);
         rewind.omits_moves |= keep_in_place(&mut lineages, index, selection);
         loop {
-            let homes = Homes::settle(&mut lineages, index, &mut rewind.stuck);
+            let homes = Homes::assign(&mut lineages, index, &mut rewind.stuck);
             let journeys = Journeys::plan(lineages.clone(), &homes, index);
             let stranded = journeys.stranded.first().map(|id| &journeys.lineages[*id].track.present_path);
             let Some(id) = stranded.and_then(|path| moved_at_or_above(&lineages, path)) else {

@@ -40,7 +40,7 @@ impl<'a> Grants<'a> {
     pub fn new(settings: &Settings, workspace: &'a Workspace, allowed: &AllowedPaths) -> Self {
         let (root, state) = (workspace.root_path(), workspace.state());
         let in_container = settings::in_container();
-        let real_home = toolchains::real_home().filter(|_| !in_container);
+        let real_home = if in_container { None } else { toolchains::real_home() };
         let outer_state = state.inside_workspace().is_none().then(|| state.path());
         let private: Vec<&Path> = real_home.as_deref().into_iter().chain(outer_state).collect();
 

@@ -122,7 +122,10 @@ pub fn python_user_base() -> Option<PathBuf> {
 }
 
 fn beside(bin: &Path, home: Option<&Path>) -> Vec<PathBuf> {
-    let Some(prefix) = bin.parent().filter(|_| bin.ends_with("bin")) else { return Vec::new() };
+    if !bin.ends_with("bin") {
+        return Vec::new();
+    }
+    let Some(prefix) = bin.parent() else { return Vec::new() };
     match home {
         Some(home) if home.starts_with(prefix) => Vec::new(),
         // Its `share` holds keyrings and every program's data.

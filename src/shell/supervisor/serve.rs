@@ -174,7 +174,7 @@ impl Supervisor {
         if request.is_err() || signals::is_terminated() {
             self.server = None;
         }
-        request.ok().flatten().filter(|_| self.server.is_some())
+        if self.server.is_some() { request.ok().flatten() } else { None }
     }
 
     fn try_next_request(&mut self, deadline: Option<Instant>) -> io::Result<Option<SupervisorRequest>> {

@@ -93,14 +93,17 @@ impl OutputSearch {
         };
         self.position = self.position.max(view.end);
         self.recent += &view.text;
-        let line = self.pattern.find(&self.recent).filter(|_| !self.recent.is_empty()).map(|found| {
+        let found = if self.recent.is_empty() { None } else { self.pattern.find(&self.recent) };
+        let line = found.map(|found| {
             let start = self.recent[..found.start()].rfind('\n').map_or(0, |at| at + 1);
             truncate_bytes(self.recent[start..].lines().next().unwrap_or_default(), 200)
         });
         let cut = self.recent.ceil_char_boundary(self.recent.len().saturating_sub(MAX_MATCH_BYTES));
         // At a line's start if there is one, so that `^` keeps its meaning.
-        let cut = self.recent[cut..].find('\n').filter(|_| cut > 0).map_or(cut, |at| cut + at + 1);
-        self.recent.drain(..cut);
+        if cut > 0 {
+            let cut = self.recent[cut..].find('\n').map_or(cut, |at| cut + at + 1);
+            self.recent.drain(..cut);
+        }
         (self, line)
     }
 }

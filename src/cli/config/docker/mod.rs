@@ -67,7 +67,8 @@ pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
         advise_on_toolchains(root, draft);
     }
     // Desktop clients start servers with a bare PATH, and none of these variables.
-    let docker = find_program("docker").filter(|_| !settings::in_container()).unwrap_or_else(|| "docker".into());
+    let found = if settings::in_container() { None } else { find_program("docker") };
+    let docker = found.unwrap_or_else(|| "docker".into());
     Ok(ServerCommand {
         command: path_text(&docker)?,
         args,
@@ -109,7 +110,7 @@ fn container_user(arguments: &Arguments, draft: &mut Draft) -> String {
 
 fn advise_on_toolchains(root: &Path, draft: &mut Draft) {
     let in_container = settings::in_container();
-    let mounted = || Dir::open_ambient(CONTAINER_ROOT.as_ref()).ok().filter(|_| in_container);
+    let mounted = || if in_container { Dir::open_ambient(CONTAINER_ROOT.as_ref()).ok() } else { None };
     let Some(project) = Dir::open_ambient(root).ok().or_else(mounted) else { return };
     for needed in toolchains::needed_in(&project) {
         // A container cannot learn the name of its image.

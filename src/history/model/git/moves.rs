@@ -198,7 +198,10 @@ fn net_moves(diffs: &[&RepositoryDiff]) -> Vec<GitChange> {
             (Lifecycle::Moved { from }, None) if *folder == GitFolder::Inside(from.clone()) => {}
             (Lifecycle::Moved { from }, None) => wholes.push(GitMoveKind::moved_from(from)),
         }
-        for item in diff.items.iter().filter(|_| diff.lifecycle != Lifecycle::Restored) {
+        if diff.lifecycle == Lifecycle::Restored {
+            continue;
+        }
+        for item in &diff.items {
             let net = items.entry(&item.path).or_insert_with(|| item.clone());
             net.after.clone_from(&item.after);
             net.program_keys.extend_from_slice(&item.program_keys);
