@@ -1,6 +1,6 @@
 //! Follows each entry through renames. An entry's place is a folder and a name, so it goes along with its folder.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, os::unix::ffi::OsStrExt};
 
 use super::track::{Fate, PathTrack};
 use crate::{
@@ -64,16 +64,14 @@ impl Lineages {
 
     /// The entry that has `path` at this point.
     pub fn at(&mut self, path: &RelPath) -> LineageId {
-        let names = path.bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty());
-        names.fold(ROOT, |folder, name| {
+        names_of(path).fold(ROOT, |folder, name| {
             self.child(folder, name).unwrap_or_else(|| self.add(Place { folder, name: name.to_vec() }))
         })
     }
 
     /// As [`Self::at`], if it has been asked for before.
     pub fn find(&self, path: &RelPath) -> Option<LineageId> {
-        let mut names = path.bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty());
-        names.try_fold(ROOT, |folder, name| self.child(folder, name))
+        names_of(path).try_fold(ROOT, |folder, name| self.child(folder, name))
     }
 
     pub fn path(&self, id: LineageId) -> RelPath {
@@ -165,6 +163,11 @@ impl Lineages {
         self.0.push(Lineage { place, home, track, is_reachable: false, children });
         id
     }
+}
+
+/// A forged path from `/` keeps that as its first name, so that it is refused like any other that leads outside.
+fn names_of(path: &RelPath) -> impl Iterator<Item = &[u8]> {
+    path.as_path().iter().map(OsStrExt::as_bytes)
 }
 
 impl std::ops::Index<LineageId> for Lineages {

@@ -56,7 +56,10 @@ impl<'a> LiveObjects<'a> {
 
     /// False if it was live already, or is not stored.
     fn add_object(&mut self, hash: Hash) -> bool {
-        let Some(location) = self.objects.table.get(hash).filter(|_| self.live.insert(hash)) else { return false };
+        let Some(location) = self.objects.table.get(hash) else { return false };
+        if !self.live.insert(hash) {
+            return false;
+        }
         self.bytes += u64::from(location.extent.len) + RECORD_BYTES;
         if let Some(tentative) = &mut self.tentative {
             tentative.push(hash);

@@ -137,7 +137,9 @@ impl Packs {
     pub fn start_another(&mut self) -> io::Result<()> {
         self.flush()?;
         // Syncing as packs fill keeps the wait at the end of a long scan short.
-        if let Some((_, file)) = self.writer.as_ref().filter(|_| self.full_at == MAX_PACK_BYTES) {
+        if self.full_at == MAX_PACK_BYTES
+            && let Some((_, file)) = &self.writer
+        {
             file.sync_data()?;
         }
         let last = self.sizes.last_key_value().map_or(0, |(last, _)| *last);
