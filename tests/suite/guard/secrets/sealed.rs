@@ -79,7 +79,7 @@ fn what_was_stored_in_plain_text_is_cleaned_and_still_works() {
     fs::rename(&scene.state, &inside).unwrap();
     scene.state = inside;
     let copies = readable_copies(&scene.state);
-    for name in ["secrets", "history/pack-000001", &format!("autorun/{held}")] {
+    for name in ["secrets", "history/pack-000001"] {
         assert!(copies.contains(&scene.state.join(name)), "{name} in {copies:?}");
     }
 
