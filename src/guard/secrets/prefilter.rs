@@ -68,10 +68,13 @@ mod tests {
     fn a_value_is_found_at_every_offset_and_distance_from_the_end() {
         let filter = Prefilter::new(&[b"dummy-01", b"another-"]);
         for (before, after) in (0..12).flat_map(|before| (0..12).map(move |after| (before, after))) {
-            let found = |value: &str| {
-                filter.next_candidate(format!("{}{value}{}", ".".repeat(before), ".".repeat(after)).as_bytes(), 0)
+            // Hashes collide, so other places may be candidates too.
+            let is_found = |value: &str| {
+                let text = format!("{}{value}{}", ".".repeat(before), ".".repeat(after));
+                let next = |from: usize| filter.next_candidate(text.as_bytes(), from);
+                std::iter::successors(next(0), |at| next(at + 1)).any(|at| at == before)
             };
-            assert_eq!(["dummy-01", "another-value", "dummy-02"].map(found), [Some(before), Some(before), None]);
+            assert_eq!(["dummy-01", "another-value", "dummy-02"].map(is_found), [true, true, false]);
         }
     }
 }

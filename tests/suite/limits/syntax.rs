@@ -45,8 +45,8 @@ fn repeated_keys_are_looked_for_in_4_mib_of_json() {
     let mut client = capped(&scene);
     for size in [4 * MIB, 4 * MIB + 1] {
         scene.put("a.json", format!(r#"{{"a":1,"b":2}}{}"#, "\n".repeat(size - 13)));
-        let reply = client.edit("a.json", "b", "a").ok();
-        assert_eq!(reply.text.contains("duplicate key"), size == 4 * MIB);
+        let reply = client.edit("a.json", "b", "a");
+        assert_eq!([reply.failed, reply.text.contains("duplicate key")], [size == 4 * MIB; 2]);
     }
 }
 

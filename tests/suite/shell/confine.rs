@@ -123,7 +123,8 @@ fn secrets_stay_out_of_the_environment() {
     let scene = Scene::new();
     let variables = [("my_api_key", "hidden"), ("A_TOKEN", "passed"), ("COLOUR", "teal"), ("MCP_PASS_ENV", "A_TOKEN")];
     let git = [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "a.b"), ("GIT_CONFIG_VALUE_0", "hidden")];
-    let mut client = scene.serve_with(&[&variables[..], &git].concat());
+    // Masking would hide a value that got through.
+    let mut client = scene.serve_with(&[&variables[..], &git, &[("MCP_SECRETS", "open")]].concat());
     client.sh("env && git config -l").done().says("=passed").says("=teal").omits("=hidden");
 }
 
