@@ -38,6 +38,8 @@ pub enum Notice {
         paths: PathSample,
         setting: &'static str,
     },
+    /// Some files have no copy because the store's disk is full, not the store.
+    DiskFull,
     /// It was kept from destroying these, because history cannot read them.
     SparedUnreadable(PathSample),
     /// It was kept from changing these, because the store was busy.

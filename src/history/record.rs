@@ -24,6 +24,9 @@ use crate::{
 /// The longest that a call waits for history. A command's two scans share it.
 pub const MAX_WAIT: Duration = Duration::from_secs(10);
 
+/// With less than this free, it is the disk that keeps a copy out of the store, and no setting would help.
+const NEARLY_FULL_BYTES: u64 = 8 << 20;
+
 /// A command from its first scan on. Without a last one, what it does is left to later scans.
 #[derive(Debug)]
 pub struct CommandRecording {
@@ -195,6 +198,10 @@ impl History {
     pub(super) fn notices_for(&self, session: &mut Session, call: &CallInfo) -> Vec<Notice> {
         let recent = session.store.recent();
         let own = recent.iter().filter(|change| change.origin.is_by(call));
+        let lacks_room = own.clone().any(|change| change.summary.untracked.get(UntrackedReason::NoRoom).is_some());
+        if lacks_room && session.store.free_disk_bytes().is_some_and(|free| free < NEARLY_FULL_BYTES) {
+            session.notices.push(Notice::DiskFull);
+        }
         let mut notices: Vec<_> = own.map(|change| Notice::Changed(Box::new(change.clone()))).collect();
         if notices.is_empty() {
             let shared = recent.iter().filter(|change| change.origin.alongside.iter().any(|it| it.token == call.token));

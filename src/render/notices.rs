@@ -35,6 +35,7 @@ pub fn notice(notice: &Notice) -> String {
             "history has no room for a copy of {paths}, so the command was kept from destroying that; \
              the user can raise {setting}, or set MCP_HISTORY_EXCLUDE"
         ),
+        Notice::DiskFull => "history's disk is full, so what those files hold is not recorded; free some space".into(),
         Notice::SparedUnreadable(paths) => format!(
             "history cannot read {paths} to make a copy, so the command was kept from destroying that; \
              make it readable first, or ask the user"

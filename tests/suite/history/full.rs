@@ -72,6 +72,7 @@ fn history_is_listed_and_undone_on_a_disk_that_commands_keep_filling() {
     server.args(["--map-root-user", "--mount", "sh", "-ec", script, BINARY]).arg(scene.base.path());
     let mut client = Client::connect(server.env("WORKSPACE_ROOT", &scene.root).env("MCP_STATE_DIR", &scene.state));
     let id = client.edit("a.txt", "mine", "agent").ok().id("change");
+    client.sh("cat /dev/urandom > out").says("history's disk is full");
     for round in 0..3 {
         client.sh(&format!("cat /dev/urandom > out{round}")).says("No space");
         client.call("show_changes", json!({})).ok().says("a.txt");
