@@ -11,7 +11,7 @@ USER root
 # libnss-unknown gives a name to any UID that `--user` picks; whoami, ssh and Python's getpass need one.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      ca-certificates curl fd-find git jq libnss-unknown make patch procps ripgrep tree unzip zip \
+      ca-certificates curl fd-find git git-lfs jq libnss-unknown make patch procps ripgrep tree unzip zip \
       $(command -v python3 >/dev/null || echo python3 python3-venv) \
  && rm -rf /var/lib/apt/lists/* \
  && { command -v python >/dev/null || ln -s "$(command -v python3)" /usr/local/bin/python; } \

@@ -52,7 +52,7 @@ fn the_image_is_hardened_and_useful_with_any_uid() {
         .sh("/app/agent-workspace-mcp --version && ! touch /app/x && test -z \"$(find /usr /app -perm /6000 -type f)\"")
         .done();
     client
-        .sh("which python uv uvx ruff git curl jq make patch tree fd rg zip unzip tar && [[ $(echo {1..2}) == '1 2' ]]")
+        .sh("which python uv uvx ruff git git-lfs curl jq make patch tree fd rg zip unzip tar && [[ $(echo {1..2}) == '1 2' ]]")
         .done();
     client.sh("whoami && python -c 'import getpass; getpass.getuser()' && ls /").done();
     client.sh("git init -q . && touch a && git add -A && git commit -qm a && git config --global a.b c").done();
