@@ -25,8 +25,8 @@ use markers::MarkerError;
 pub use masked::{Maskable, Masked};
 pub use masker::{MARKER_START, Masker};
 use sources::SecretSources;
-pub use tracker::Thoroughness;
 use tracker::Tracker;
+pub use tracker::{KEY_FILE_BYTES, Thoroughness};
 
 use crate::{
     settings::{BadSetting, SecretsMode, Settings},
@@ -99,10 +99,11 @@ impl Secrets {
     }
 
     /// Call before showing a part of the file at `path`, from the root. It covers what no refresh finds: a secret file
-    /// in a folder such as `node_modules`, and a private key under any name.
-    pub fn notice(&self, path: &Path) -> Arc<Masker> {
+    /// in a folder such as `node_modules`, and a private key under any name. `start` is the file's first
+    /// [`KEY_FILE_BYTES`], or more.
+    pub fn notice(&self, path: &Path, start: &[u8]) -> Arc<Masker> {
         if let Some(tracker) = self.masking() {
-            tracker.notice(path);
+            tracker.notice(path, start);
         }
         self.known()
     }

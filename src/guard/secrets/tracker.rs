@@ -37,8 +37,8 @@ const WALK_INTERVAL_FACTOR: u32 = 25;
 const OUTSIDE_INTERVAL: Duration = Duration::from_secs(1);
 /// A file this new can change again without its times showing it.
 const TIMESTAMP_RESOLUTION: Duration = Duration::from_secs(2);
-/// A larger file of no secret name is not read ahead for private keys.
-const MAX_KEY_FILE_BYTES: u64 = 16 << 10;
+/// How much of a file of no secret name is searched ahead for private keys.
+pub const KEY_FILE_BYTES: usize = 16 << 10;
 
 /// How hard to look for new secret files where the workspace is not watched. Where it is, both find all.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -158,17 +158,20 @@ impl Tracker {
         self.publish(&mut state, loaded);
     }
 
-    pub fn notice(&self, path: &Path) {
+    pub fn notice(&self, path: &Path, start: &[u8]) {
         if self.sources.rules.format_of(path).is_some() {
             let mut state = self.state.lock();
             self.read_if_changed(&mut state, path);
             self.publish(&mut state, Ok(()));
-        } else if let Ok((head, _)) = self.sources.read_file(path, MAX_KEY_FILE_BYTES) {
-            // A page or a search's line from the middle of a private key would not have its shape.
+            return;
+        }
+        // A page or a search's line from the middle of a private key would not have its shape.
+        let start = &start[..start.len().min(KEY_FILE_BYTES)];
+        let key_lines = shapes::key_lines(start);
+        if !key_lines.is_empty() {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let key_lines = shapes::key_lines(&head).into_iter().map(|line| String::from_utf8_lossy(&head[line]));
-            let found = key_lines.map(|line| SecretValue::new(&name, &line)).collect();
-            self.remember(found, &String::from_utf8_lossy(&head), path);
+            let value = |line| SecretValue::new(&name, &String::from_utf8_lossy(&start[line]));
+            self.remember(key_lines.into_iter().map(value).collect(), &String::from_utf8_lossy(start), path);
         }
     }
 

@@ -49,7 +49,7 @@ impl OpenedFile {
         let is_whole = stat.size <= read_limit;
         let head = files::read_up_to(&file, stat.size, if is_whole { read_limit } else { SAMPLE_BYTES as u64 });
         let head = head.map_err(|error| Failure::io("read", &place, &error))?;
-        let masker = call.secrets().notice(place.path());
+        let masker = call.secrets().notice(place.path(), &head);
         Ok(Self { place, file, stat, head, is_whole, masker })
     }
 

@@ -9,7 +9,7 @@ mod page;
 mod pattern;
 mod tally;
 
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, os::unix::fs::FileExt, path::Path};
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -29,6 +29,7 @@ use crate::{
     dispatch::{Effect, Reply},
     error::{Failure, Result},
     fs::FileKind,
+    guard::secrets::KEY_FILE_BYTES,
     limits::MAX_RESULT_BYTES,
     settings::Settings,
     text::{escape::escape_name, lines},
@@ -211,10 +212,14 @@ fn page_of_lines(
             break;
         } else if skip < count {
             let selection = LineSelection { skip, take: room.min(count - skip), context };
-            let (masker, wanted) = (call.secrets().notice(path), page.matches + selection.take);
-            let mut writer = PageWriter::new(&mut page, path, selection, &search.pattern.matcher, &masker);
-            let searched =
-                call.workspace().root().open_file_beneath(path).and_then(|file| searcher.search(&file, &mut writer));
+            let wanted = page.matches + selection.take;
+            let searched = call.workspace().root().open_file_beneath(path).and_then(|file| {
+                let mut start = [0; KEY_FILE_BYTES];
+                let length = file.read_at(&mut start, 0)?;
+                let masker = call.secrets().notice(path, &start[..length]);
+                let mut writer = PageWriter::new(&mut page, path, selection, &search.pattern.matcher, &masker);
+                searcher.search(&file, &mut writer)
+            });
             // An error after the last match was also met, and noted, while counting.
             if let Err(error) = searched
                 && page.matches < wanted
