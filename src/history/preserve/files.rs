@@ -22,8 +22,11 @@ use crate::{
 /// What may be done for a copy that does not fit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Room {
-    /// Evict accepted changes and the person's own, and then give up copies of files that are still on the disk.
+    /// Evict accepted changes and the person's own, then give up copies of files that are still on the disk, and last
+    /// evict the middle of the run.
     Make,
+    /// All but that last step.
+    SparingRun,
     AsItIs,
 }
 
@@ -54,7 +57,7 @@ pub fn preserve(session: &mut Session, top: &RelPath, room: Room) -> Result<()> 
 /// Copies those of `paths` that have no copy, as far as that costs no unreviewed change. True if any has one now.
 pub fn copy_if_it_fits(session: &mut Session, paths: Vec<RelPath>) -> Result<bool> {
     let count = paths.len();
-    match copy_with_room(session, &RelPath::default(), paths, Room::Make) {
+    match copy_with_room(session, &RelPath::default(), paths, Room::SparingRun) {
         Err(HistoryError::WouldLose { paths, .. }) => Ok(paths.count < count as u64),
         copied => copied.map(|()| count > 0),
     }
@@ -106,35 +109,36 @@ fn copy_with_room(session: &mut Session, top: &RelPath, mut paths: Vec<RelPath>,
         }
         let sizes: Vec<u64> = paths.iter().filter_map(|path| index.state(path)).map(Entry::size).collect();
         let total = sizes.iter().fold(0, |total: u64, size| total.saturating_add(*size));
-        let can_go_on = match attempt {
-            _ if room == Room::AsItIs => false,
-            0 => true,
+        let mut request = CollectRequest { sizes, spares_run: true, ..CollectRequest::default() };
+        let newest = session.store.next_to_undo();
+        match attempt {
+            _ if room == Room::AsItIs => break,
+            0 => {}
             // A tenth more, or each further file would cost a collection.
             1 if total <= max_bytes => give_up_spare_copies(session, top, total + max_bytes / 10)?,
-            _ => false,
-        };
-        // This also frees what was copied of the files that did not fit.
-        if can_go_on || room == Room::Make {
-            let sizes = if can_go_on { sizes } else { Vec::new() };
-            session
-                .store
-                .collect(max_bytes, CollectRequest { sizes, spares_run: true, ..CollectRequest::default() })?;
+            2 if room == Room::Make => {
+                let output = session.copy.build_output();
+                request = CollectRequest { spares_run: false, keep: newest.as_deref(), output, ..request };
+            }
+            _ => {
+                // Frees what was copied of the files that did not fit.
+                session.store.collect(max_bytes, CollectRequest { sizes: Vec::new(), ..request })?;
+                break;
+            }
         }
-        if !can_go_on {
-            break;
-        }
+        session.store.collect(max_bytes, request)?;
     }
     Err(HistoryError::WouldLose { paths: PathSample::of(&paths), setting: "MCP_HISTORY_MAX_BYTES" })
 }
 
 /// Gives up about `bytes` of the copies that were made ahead of need, the largest first, outside `top`. Their files are
-/// still on the disk, and get their copies back before anything destroys them. False if there were none.
-fn give_up_spare_copies(session: &mut Session, top: &RelPath, bytes: u64) -> Result<bool> {
+/// still on the disk, and get their copies back before anything destroys them.
+fn give_up_spare_copies(session: &mut Session, top: &RelPath, bytes: u64) -> Result<()> {
     scan::catch_up(session)?;
     let roll = session.writers.roll_call(Reader::History);
     // A writer without a log asks nobody.
     let Some(claims) = roll.writers.iter().map(|writer| writer.claims()).collect::<Option<Vec<_>>>() else {
-        return Ok(false);
+        return Ok(());
     };
     let all = session.store.index.tree(&RelPath::default());
     let mut copied: Vec<_> = all.filter(|(_, entry)| entry.state.content().is_some()).collect();
@@ -154,8 +158,7 @@ fn give_up_spare_copies(session: &mut Session, top: &RelPath, bytes: u64) -> Res
             break;
         }
     }
-    records.into_iter().try_for_each(|record| session.store.record(record))?;
-    Ok(freed > 0)
+    records.into_iter().try_for_each(|record| session.store.record(record))
 }
 
 fn is_on_disk(copy: WorkingCopy, path: &RelPath, entry: &IndexEntry) -> bool {

@@ -44,6 +44,20 @@ fn a_new_file_does_without_a_copy_rather_than_cost_an_original() {
 }
 
 #[test]
+fn the_middle_of_a_run_makes_room_for_a_file_that_is_about_to_go() {
+    let scene = Scene::new();
+    scene.put("large", noise(400_000));
+    let mut client = scene.serve_with(&[SMALL_STORE, ("MCP_HISTORY_MAX_FILE_BYTES", "200000")]);
+    for _ in 0..7 {
+        client.sh("head -c 100000 /dev/urandom > draft").done().omits("history is full");
+    }
+    client.sh("rm large").done().says("history is full");
+    client.call("undo_change", json!({"since": "review"})).ok().says("Undid what calls did");
+    scene.holds("large", noise(400_000));
+    assert!(!scene.has("draft"));
+}
+
+#[test]
 fn old_builds_go_before_any_version_of_a_source() {
     let scene = Scene::new();
     scene.put(".gitignore", "dist\n.env\n");
