@@ -131,7 +131,7 @@ fn exposed_state_warning(folder: &Path, root: &Path, logs_writes: bool) -> Strin
     };
     let how = if logs_writes && folder == root { " (though not by accident)" } else { "" };
     format!(
-        "{cause}, so commands can destroy the history and the log{how}, and neither MCP_AUTORUN=hold nor `allow` can \
+        "{cause}, so commands can destroy the history and the log{how}, and neither `approve` nor `allow` can \
          be trusted. {cure}"
     )
 }

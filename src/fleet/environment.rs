@@ -2,7 +2,7 @@
 
 use super::sandbox::SandboxOptions;
 use crate::{
-    settings::{IN_CONTAINER, Network, SecretsMode, Settings, TABLE},
+    settings::{AutorunMode, IN_CONTAINER, Network, SecretsMode, Settings, TABLE},
     workspace::{CONTAINER_ROOT, CONTAINER_STATE},
 };
 
@@ -35,8 +35,9 @@ impl ServerEnvironment {
             ("LOG_LEVEL", "ERROR".to_owned()),
             ("MCP_TOOLSETS", toolsets.join(",")),
             ("MCP_CODE_POLICY", settings.code_policy.to_string()),
-            // A server of an earlier release has another default.
+            // A server of an earlier release has other defaults.
             ("MCP_SECRETS", settings.secrets.to_string()),
+            ("MCP_AUTORUN", settings.autorun.to_string()),
             // A sandbox publishes no port.
             ("MCP_RELAY_PORTS", String::new()),
         ];
@@ -79,10 +80,11 @@ fn guard_settings() -> impl Iterator<Item = &'static str> {
     TABLE.iter().filter(|setting| setting.group == "Guard").map(|setting| setting.name)
 }
 
-/// Whether masking is on, or the operator has set another part of the guard.
+/// Whether masking or holding is on, or the operator has set another part of the guard.
 pub fn has_guard(settings: &Settings) -> bool {
     settings.secrets == SecretsMode::Mask
-        || guard_settings().any(|name| name != "MCP_SECRETS" && settings.given(name).is_some())
+        || settings.autorun == AutorunMode::Hold
+        || guard_settings().any(|name| !matches!(name, "MCP_SECRETS" | "MCP_AUTORUN") && settings.given(name).is_some())
 }
 
 #[cfg(test)]
@@ -140,7 +142,11 @@ mod tests {
         }
         assert_eq!(variable(&[], true, true, "MCP_SECRETS").as_deref(), Some("mask"));
         assert_eq!(variable(&[], true, true, "MCP_ALLOW_WRITE").as_deref(), Some(""));
-        assert_eq!(variable(&[("MCP_SECRETS", "open")], true, true, "MCP_ALLOW_WRITE"), None);
+        assert_eq!(variable(&[], true, true, "MCP_AUTORUN").as_deref(), Some("hold"));
+        assert_eq!(
+            variable(&[("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report")], true, true, "MCP_ALLOW_WRITE"),
+            None
+        );
         assert_eq!(variable(&[("MCP_BEARER_TOKEN", "words")], true, true, "MCP_BEARER_TOKEN"), None);
     }
 }

@@ -97,7 +97,7 @@ settings! {
         secret_files: Vec<String> = "MCP_SECRET_FILES" or "";
         /// For files that run by themselves, such as git's hooks. `report`: note each change. `hold`: put it back until
         /// you approve it
-        autorun: AutorunMode = "MCP_AUTORUN" or "report";
+        autorun: AutorunMode = "MCP_AUTORUN" or "hold";
         /// `listed`: commands reach loopback, and the allowed hosts through a proxy. `off`: they cannot open IP sockets,
         /// loopback and UDP included. With `MCP_ALLOW_HOSTS`, the default is `listed`
         command_network: Network = "MCP_COMMAND_NETWORK" or "on";

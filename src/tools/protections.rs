@@ -36,7 +36,7 @@ pub async fn probe_protections(dispatcher: &Dispatcher<WorkspaceContext>) -> Vec
             "autorun",
             "a change to a file that runs by itself waits for your approval",
             holding,
-            "only reported, by choice; set MCP_AUTORUN=hold to hold it",
+            "only reported, by choice; leave MCP_AUTORUN unset to hold it",
         ),
     ]);
     protections

@@ -25,7 +25,7 @@ from stdio_client import Client
 REPOSITORY = Path(__file__).resolve().parents[2]
 PEER = "rust-mcp-filesystem@0.4.5"
 
-GUARD = {"MCP_AUTORUN": "hold", "MCP_COMMAND_NETWORK": "listed"}
+GUARD = {"MCP_COMMAND_NETWORK": "listed"}
 
 Work = Callable[[], object]
 

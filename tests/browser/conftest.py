@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 BINARY = Path(os.environ.get("BINARY", Path(__file__).parents[2] / "target/debug/agent-workspace-mcp")).resolve()
 APPS = {"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}}
-GUARDS = {"MCP_AUTORUN": "hold", "MCP_COMMAND_NETWORK": "listed"}
+GUARDS = {"MCP_COMMAND_NETWORK": "listed"}
 
 expect.set_options(timeout=30_000)
 

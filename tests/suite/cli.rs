@@ -82,10 +82,10 @@ fn doctor_says_how_changes_are_found_what_history_has_of_git_and_which_guards_st
         let (code, report, _) = run(&mut scene.command(settings), &["doctor"]);
         assert!(code == 0 && wanted.iter().all(|each| report.contains(each)), "{wanted:?} in {report}");
     };
-    doctor(&[], &["no repository", "in force      secrets", "NOT in force  autorun", "NOT in force  network"]);
-    doctor(&[("MCP_SECRETS", "open")], &["NOT in force  secrets"]);
+    doctor(&[], &["no repository", "in force      secrets", "in force      autorun", "NOT in force  network"]);
+    doctor(&[("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report")], &["NOT in force  secrets", "NOT in force  autorun"]);
     assert!(Command::new("git").args(["init", "-q"]).current_dir(&scene.root).status().unwrap().success());
-    let guards = [("MCP_AUTORUN", "hold"), ("MCP_COMMAND_NETWORK", "listed")];
+    let guards = [("MCP_COMMAND_NETWORK", "listed")];
     doctor(&guards, &["in force      secrets", "in force      autorun", "in force      network"]);
     doctor(&[], &["watched with inotify", "refs, index and objects are under history"]);
     doctor(&[("MCP_MAX_WATCHES", "0"), ("MCP_HISTORY", "manual")], &["found by scanning", "in snapshots only"]);

@@ -148,10 +148,10 @@ fn config_has_no_defaults_of_its_own_for_the_guard() {
     assert!(variables["MCP_COMMAND_SHELL"].is_null());
     assert!(!advice.contains("--secrets"), "{advice}");
 
-    let options = ["cursor", "--secrets=open", "--autorun=hold", "--allow-hosts=example.com", "--publish=3000"];
+    let options = ["cursor", "--secrets=open", "--autorun=report", "--allow-hosts=example.com", "--publish=3000"];
     let (printed, advice) = config_with(&scene, &[("HTTPS_PROXY", "http://me:dummy-pass@localhost:1")], &options);
     for wanted in
-        ["MCP_SECRETS=open", "MCP_AUTORUN=hold", "MCP_ALLOW_HOSTS=example.com", "MCP_RELAY_PORTS=3000", "HTTPS_PROXY"]
+        ["MCP_SECRETS=open", "MCP_AUTORUN=report", "MCP_ALLOW_HOSTS=example.com", "MCP_RELAY_PORTS=3000", "HTTPS_PROXY"]
     {
         assert!(printed.contains(&format!("\"{wanted}\"")), "{printed}");
     }

@@ -38,7 +38,7 @@ fn approve_shows_modes_and_what_is_invisible() {
         &scene.root,
         "git init -q; echo true > .git/hooks/pre-push; chmod 644 .git/hooks/pre-push",
     );
-    let mut client = scene.serve_with(&[("MCP_AUTORUN", "hold")]);
+    let mut client = scene.serve();
     scene.put("text", "true\nec\u{200b}ho\u{a0}#\u{200d}; ./run\r\n");
     let held =
         client.sh("cd .git/hooks; cat ../../text > pre-push; echo true > update; chmod 755 pre-push update").id("held");

@@ -221,7 +221,7 @@ fn sigterm_lets_running_calls_finish_within_the_grace(site: &Site) {
 }
 
 fn the_guard_is_in_force_in_each_sandbox(site: &Site) {
-    let mut fleet = site.start(&[("MCP_SECRET_FILES", "*.conf"), ("MCP_AUTORUN", "hold")]);
+    let mut fleet = site.start(&[("MCP_SECRET_FILES", "*.conf")]);
     let ids = [json!({"image": PLAIN_IMAGE}), json!({})].map(|request| fleet.sandbox(request));
     for id in &ids {
         fleet

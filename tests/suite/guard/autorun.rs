@@ -1,4 +1,4 @@
-//! Files that run by themselves: reported by default, and put back until approved with `MCP_AUTORUN=hold`.
+//! Files that run by themselves: held until approved, or with `MCP_AUTORUN=report` only reported.
 
 mod authors;
 mod undoing;
@@ -22,7 +22,11 @@ fn repository() -> Scene {
 }
 
 fn holding(scene: &Scene) -> Client {
-    scene.serve_with(&[("MCP_AUTORUN", "hold"), ("MCP_TOOLSETS", "all")])
+    scene.serve_with(&[("MCP_TOOLSETS", "all")])
+}
+
+fn reporting(scene: &Scene) -> Client {
+    scene.serve_with(&[("MCP_AUTORUN", "report"), ("MCP_TOOLSETS", "all")])
 }
 
 fn approve(scene: &Scene, arguments: &[&str]) -> Output {
@@ -43,7 +47,7 @@ fn local_config(scene: &Scene) -> String {
 #[test]
 fn a_change_is_reported_once_and_stands() {
     let scene = repository();
-    let mut client = scene.serve_with(&[("MCP_TOOLSETS", "all")]);
+    let mut client = reporting(&scene);
     client.sh(HOOK).says("[runs by itself: .git/hooks/pre-commit added");
     client.sh("git config alias.x '!true'; git remote add up ../x").says(".git/config modified (alias.x)");
     client.call("write_file", json!({"filepath": ".envrc", "content": "x\n"})).says("[runs by itself: .envrc added");
@@ -246,7 +250,7 @@ fn a_jobs_write_is_held_while_it_runs_and_an_approval_then_stands() {
 #[test]
 fn a_jobs_write_is_reported_by_the_next_call() {
     let scene = repository();
-    let mut client = scene.serve();
+    let mut client = reporting(&scene);
     start_job(&mut client, "until [ -e go ]; do sleep 0.02; done; echo x > .envrc; touch written; sleep 600");
     scene.put("go", "");
     eventually("it is written", || scene.has("written").then_some(()));
@@ -281,7 +285,7 @@ fn what_a_killed_servers_command_wrote_is_held_by_the_next_and_a_clean_exit_blam
 #[test]
 fn the_outer_repository_is_held_even_when_the_rest_is_only_reported() {
     let (scene, git_dir) = linked_worktree();
-    let mut client = scene.serve_with(&[("MCP_GIT_DIR", &git_dir)]);
+    let mut client = scene.serve_with(&[("MCP_GIT_DIR", &git_dir), ("MCP_AUTORUN", "report")]);
     let before = host(&scene.root, "git rev-parse --git-common-dir");
     let command = format!(
         "echo x > {git_dir}/../../hooks/pre-push; git config core.pager x; git config branch.task.remote up; \
@@ -301,7 +305,7 @@ fn the_outer_repository_is_held_even_when_the_rest_is_only_reported() {
 fn a_nested_repositorys_hook_is_reported_and_the_persons_is_not() {
     let scene = Scene::new();
     host(&scene.root, "git init -q a/b && echo mine > a/b/.git/hooks/pre-push");
-    let mut client = scene.serve();
+    let mut client = reporting(&scene);
     client.sh("true").omits("runs by itself");
     client.sh("git init -q c && echo x > c/.git/hooks/update").says("[runs by itself: c/.git/hooks/update added;");
 }

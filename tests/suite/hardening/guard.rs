@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::contained;
 use crate::support::{Client, Scene};
 
-const GUARDS: &str = "-e MCP_AUTORUN=hold -e MCP_COMMAND_NETWORK=listed";
+const GUARDS: &str = "-e MCP_COMMAND_NETWORK=listed";
 
 /// Whether `secrets`, `autorun` and `network` are.
 fn in_force(client: &mut Client) -> [bool; 3] {

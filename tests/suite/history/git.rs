@@ -207,7 +207,7 @@ fn what_the_person_has_built_on_stays() {
 #[test]
 fn the_persons_staged_files_and_keys_survive_an_undo() {
     let scene = repository();
-    let mut client = scene.serve();
+    let mut client = scene.serve_with(&[("MCP_AUTORUN", "report")]);
     let change = git(&mut client, "git rm -q --cached a.txt; git add b.txt; git config core.pager ./x").id("change");
     host(&scene.root, "echo p > p.txt; git add p.txt; git config core.editor vi");
     undo(&mut client, &change).says("Undid");
@@ -235,7 +235,7 @@ fn a_large_index_is_never_held_whole_and_is_merged_up_to_its_limit() {
 #[test]
 fn a_new_repository_stays_but_loses_its_hooks() {
     let scene = Scene::new();
-    let mut client = scene.serve();
+    let mut client = scene.serve_with(&[("MCP_AUTORUN", "report")]);
     let command =
         "git init -q; git commit -q --allow-empty -m a; echo x > .git/hooks/pre-push; git config core.pager x";
     let change =

@@ -185,7 +185,7 @@ fn a_drop_that_leaves_what_has_no_copy_says_so() {
 #[test]
 fn held_changes_are_approved_or_discarded() {
     let scene = Scene::new();
-    let mut client = scene.serve_with(&[("MCP_AUTORUN", "hold")]);
+    let mut client = scene.serve();
     let wanted = client.sh("echo 'echo hello' > .envrc; chmod +x .envrc").id("held");
     let unwanted = client.sh("echo {} > .mcp.json").id("held");
     let page = Page::of(&scene);

@@ -91,10 +91,12 @@ fn status_says_that_holding_is_in_force_only_where_commands_cannot_reach_its_rec
         ["files", "autorun"]
             .map(|name| protections.iter().find(|each| each["name"] == name).unwrap()["in_force"] == true)
     };
-    let (hold, inside) = (("MCP_AUTORUN", "hold"), scene.root.join("state"));
-    let [is_confined, is_held] = state_of(&[hold]);
+    let inside = scene.root.join("state");
+    let [is_confined, is_held] = state_of(&[]);
     assert_eq!(is_held, is_confined);
-    for settings in [&[][..], &[hold, ("MCP_CONFINE", "off")], &[hold, ("MCP_STATE_DIR", inside.to_str().unwrap())]] {
+    for settings in
+        [&[("MCP_AUTORUN", "report")], &[("MCP_CONFINE", "off")], &[("MCP_STATE_DIR", inside.to_str().unwrap())]]
+    {
         assert!(!state_of(settings)[1], "{settings:?}");
     }
 }

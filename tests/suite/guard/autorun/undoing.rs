@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::{HOOK, approved, holding, local_config, repository};
+use super::{HOOK, approved, holding, local_config, reporting, repository};
 use crate::{history::git::host, support::Scene};
 
 #[test]
 fn an_undo_takes_a_reported_hook_and_key_back() {
     let scene = repository();
-    let mut client = scene.serve();
+    let mut client = reporting(&scene);
     client.sh(&format!("{HOOK}; git config alias.x '!true'")).says("[runs by itself:");
     client.call("undo_change", json!({})).says("Undid").says("hook pre-commit");
     assert!(!scene.has(".git/hooks/pre-commit") && !local_config(&scene).contains("alias"));
@@ -35,7 +35,7 @@ fn undo_and_restore_are_no_way_around_a_hold() {
 #[test]
 fn undoing_a_run_or_an_undo_is_no_way_around_a_hold() {
     let scene = repository();
-    let mut reporting = scene.serve();
+    let mut reporting = reporting(&scene);
     let first = reporting.sh(&format!("{HOOK}; git config core.pager x; echo x > .envrc; echo a > a")).id("change");
     let undo = reporting.call("undo_change", json!({})).ok().text;
     let undo = undo.split('[').find(|note| note.starts_with("change-")).unwrap().split(':').next().unwrap();

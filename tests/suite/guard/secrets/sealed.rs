@@ -32,7 +32,7 @@ fn readable_copies(folder: &Path) -> Vec<PathBuf> {
 #[test]
 fn a_deleted_env_file_is_unreadable_there_and_comes_back_from_a_terminal() {
     let scene = scene_with_state_inside();
-    let mut client = scene.serve_with(&[("MCP_AUTORUN", "hold")]);
+    let mut client = scene.serve();
     client.sh(&format!("cp .env .mcp.json; echo {TOKEN}; yes {TOKEN} | head -c 3000000")).says("[held-");
     let change = client.sh("rm .env").id("change");
     client.close();
@@ -48,7 +48,7 @@ fn a_deleted_env_file_is_unreadable_there_and_comes_back_from_a_terminal() {
 #[test]
 fn a_packed_copy_of_the_project_cannot_be_made_to_give_it_up() {
     let scene = scene_with_state_inside();
-    let change = scene.serve().sh("rm .env .envrc").id("change");
+    let change = scene.serve_with(&[("MCP_AUTORUN", "report")]).sh("rm .env .envrc").id("change");
     let is_key_an_attribute = fs::read(scene.state.join("seal.key")).unwrap().is_empty();
     for (copy, keeps_key) in [("tar -cf - . | tar -xf - -C \"$0\"", !is_key_an_attribute), ("cp -a . \"$0\"", true)] {
         let mut other = Scene::new();
@@ -71,7 +71,7 @@ fn what_was_stored_in_plain_text_is_cleaned_and_still_works() {
     let short = format!("API_TOKEN={TOKEN}\n");
     scene.put(".env", &short);
     scene.put(".envrc", env());
-    let mut client = scene.serve_with(&[("MCP_AUTORUN", "hold")]);
+    let mut client = scene.serve();
     let held = client.sh("cp .env .mcp.json").id("held");
     let change = client.sh("rm .env").id("change");
     client.close();
@@ -83,7 +83,7 @@ fn what_was_stored_in_plain_text_is_cleaned_and_still_works() {
         assert!(copies.contains(&scene.state.join(name)), "{name} in {copies:?}");
     }
 
-    let mut client = scene.serve_with(&[("MCP_AUTORUN", "hold")]);
+    let mut client = scene.serve();
     client.sh("true").done();
     assert_eq!(readable_copies(&scene.state), [Path::new(""); 0]);
     client.call("undo_change", json!({"change_id": change})).ok();

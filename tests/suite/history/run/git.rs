@@ -64,7 +64,7 @@ fn any_run_of_git_commands_goes_back_in_one_undo() {
     ];
     for seed in seeds(0..4) {
         let (scene, mut random) = (repository(), fastrand::Rng::with_seed(seed));
-        let (before, mut client) = (picture(&scene.root), scene.serve());
+        let (before, mut client) = (picture(&scene.root), scene.serve_with(&[("MCP_AUTORUN", "report")]));
         let steps: Vec<_> = (0..8).map(|n| random.choice(STEPS).unwrap().replace('N', &n.to_string())).collect();
         for step in &steps {
             git(&mut client, &format!("{step}; true"));
