@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-/// The most text in one tool result, notes aside.
-pub const MAX_RESULT_BYTES: usize = 51_200;
+/// The most text in one tool result, notes included. Claude Code and Codex do not show a model much more than this.
+pub const MAX_REPLY_TEXT_BYTES: usize = 46_000;
+
+/// What a tool fills of that. The rest is for its notes.
+pub const MAX_RESULT_BYTES: usize = MAX_REPLY_TEXT_BYTES - 3_000;
 
 /// The longest protocol message, in either direction.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

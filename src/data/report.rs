@@ -99,7 +99,7 @@ mod tests {
         }
         let report = report.finish();
         assert!(json_length(&report) <= MAX_RESULT_BYTES);
-        assert_eq!((report.valid, report.error_count, report.errors.len()), (false, 1000, 23));
-        assert!(report.notes.last().unwrap().starts_with("the first 23 of 1000 errors"));
+        assert_eq!((report.valid, report.error_count, report.errors.len()), (false, 1000, 18));
+        assert!(report.notes.last().unwrap().starts_with("the first 18 of 1000 errors"));
     }
 }

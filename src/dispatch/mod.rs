@@ -7,6 +7,7 @@ mod audit;
 mod backlog;
 mod call;
 mod client;
+mod fit;
 mod memory;
 mod metrics;
 mod redact;
@@ -176,7 +177,6 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             Ok((tool, arguments)) => run_contained(tool, call.clone(), arguments).await,
             Err(failure) => Err(failure),
         };
-        let result = result.map(|reply| Reply { may_be_cut: reply.may_be_cut && app_tool.is_none(), ..reply });
         let latest_masker = match tool.map(|tool| tool.effect) {
             Some(Effect::Runs) if !call.has_refreshed_masker() => {
                 current_masker(&self.secrets, Thoroughness::Full).await
@@ -184,7 +184,8 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             Some(Effect::Reads) if started.elapsed() < MAX_UNCHECKED_READ_TIME => self.secrets.known(),
             _ => current_masker(&self.secrets, Thoroughness::Quick).await,
         };
-        let reply = Reply::finish(result, call.take_notes(), &latest_masker, self.max_reply_bytes);
+        let is_uncut = app_tool.is_some() || tool.is_some_and(|tool| tool.is_uncut);
+        let reply = Reply::finish(result, call.take_notes(), &latest_masker, is_uncut, self.max_reply_bytes);
 
         let mut entry = call.entry().clone();
         entry.duration_ms = milliseconds(started.elapsed());

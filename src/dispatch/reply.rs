@@ -1,15 +1,15 @@
 //! What a tool returns, and what the client gets once the notes are added.
 
-use std::{borrow::Cow, fmt::Write};
+use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::JsonObject;
+use super::{JsonObject, fit};
 use crate::{
     error::{Failure, Result},
     guard::secrets::{Maskable, Masked, Masker},
-    limits::MAX_RESULT_BYTES,
+    limits::MAX_REPLY_TEXT_BYTES,
 };
 
 /// The result of a call.
@@ -20,8 +20,6 @@ pub struct Reply {
     /// The same as `text`, for tools that return a record.
     pub record: Option<JsonObject>,
     pub is_error: bool,
-    /// Whether the dispatcher cuts `text` at [`MAX_RESULT_BYTES`].
-    pub may_be_cut: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,12 +32,7 @@ impl Reply {
     /// Tools cut their own text where it makes sense and say how to get the rest. The dispatcher's cut is the last
     /// resort.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), may_be_cut: true, ..Self::default() }
-    }
-
-    /// Text that the tool has bounded by a limit of its own.
-    pub fn unbounded(text: String) -> Self {
-        Self { text, ..Self::default() }
+        Self { text: text.into(), ..Self::default() }
     }
 
     /// One JSON object. The call's notes go into its `notes`.
@@ -50,18 +43,22 @@ impl Reply {
         }
     }
 
-    /// What the client gets: cut, masked, with its notes, and within `max_bytes` as JSON.
+    /// What the client gets: masked, with its notes, and within `max_bytes` as JSON. Unless it `is_uncut`, its text has
+    /// at most [`MAX_REPLY_TEXT_BYTES`].
     pub(super) fn finish(
         result: Result<Self>,
         notes: Vec<String>,
         masker: &Masker,
+        is_uncut: bool,
         max_bytes: Option<u64>,
     ) -> Masked<Self> {
         let reply = result.unwrap_or_else(|failure| Self::failure(&failure));
-        let reply = masker.mask_all((reply, notes)).map(|(mut reply, notes)| {
-            reply.add_notes(&notes);
-            reply
-        });
+        let reply = masker.mask_all((reply, notes));
+        // Masking comes first, so that no cut splits a secret, and markers count with their own length.
+        let reply = match is_uncut && !reply.0.is_error {
+            true => reply.map(|(reply, notes)| reply.with_notes(notes, usize::MAX)),
+            false => reply.map(|(reply, notes)| reply.with_notes(notes, MAX_REPLY_TEXT_BYTES)),
+        };
         let Some(limit) = max_bytes else { return reply };
         let bytes = reply.json_bytes();
         if bytes <= limit {
@@ -79,23 +76,12 @@ impl Reply {
         Self { is_error: true, ..Self::text(failure.to_string()) }
     }
 
-    fn add_notes(&mut self, notes: &[String]) {
-        if let Some(record) = &mut self.record {
-            if !notes.is_empty()
-                && let Value::Array(all) = record.entry("notes").or_insert_with(|| Value::Array(Vec::new()))
-            {
-                all.extend(notes.iter().cloned().map(Value::from));
-            }
-            self.text = serde_json::to_string(record).unwrap_or_default();
-            return;
-        }
-        for note in notes {
-            if !self.text.is_empty() && !self.text.ends_with('\n') {
-                self.text.push('\n');
-            }
-            // A note is one line, whatever file name it quotes.
-            let _ = write!(self.text, "[{}]", note.replace('\n', "\\n").replace('\r', "\\r"));
-        }
+    fn with_notes(mut self, notes: Vec<String>, limit: usize) -> Self {
+        self.text = match &mut self.record {
+            Some(record) => fit::record_with_notes(record, notes, limit),
+            None => fit::text_with_notes(self.text, notes, limit),
+        };
+        self
     }
 
     /// No less than the size of the JSON-RPC message that carries this reply.
@@ -114,20 +100,14 @@ impl Reply {
     }
 }
 
-/// The last cut is made here too, since it must split no value.
 impl Maskable for Reply {
     fn mask_with(&mut self, masker: &Masker) {
-        let Self { text, images: _, record, is_error, may_be_cut } = self;
+        let Self { text, images: _, record, is_error } = self;
         record.mask_with(masker);
         if *is_error {
             text.mask_with(masker);
-        }
-        let length = text.len();
-        let kept = if *may_be_cut { text.floor_char_boundary(MAX_RESULT_BYTES) } else { length };
-        match masker.mask_part(text, 0..kept) {
-            shown if kept < length => *text = format!("{shown}\n[cut after {kept} of {length} bytes; ask for less]"),
-            Cow::Owned(masked) => *text = masked,
-            Cow::Borrowed(_) => {}
+        } else if let Cow::Owned(masked) = masker.mask(text) {
+            *text = masked;
         }
     }
 }

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::limits::MAX_RESULT_BYTES;
+use crate::limits::MAX_REPLY_TEXT_BYTES;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Size {
@@ -45,10 +45,8 @@ async fn the_models_results_are_cut_and_a_pages_polls_are_neither_cut_nor_audite
     let call = async |tool, bytes: Value| {
         dispatcher.call(tool, size(bytes), Caller { shows_app: true, ..Caller::default() }).await.0.into_inner().text
     };
-    assert_eq!(call("show", json!(MAX_RESULT_BYTES)).await.len(), MAX_RESULT_BYTES);
-    assert!(
-        call("show", json!(MAX_RESULT_BYTES + 1)).await.ends_with("[cut after 51200 of 51201 bytes; ask for less]")
-    );
+    assert_eq!(call("show", json!(MAX_REPLY_TEXT_BYTES)).await.len(), MAX_REPLY_TEXT_BYTES);
+    assert!(call("show", json!(MAX_REPLY_TEXT_BYTES + 1)).await.contains("x\n[... 71 bytes cut here"));
     assert_eq!(call("poll", json!(200_000)).await.len(), 200_000);
     call("poll", json!("many")).await;
     let audited: Vec<_> = dispatcher.telemetry.audit.recent().into_iter().map(|entry| entry.outcome).collect();

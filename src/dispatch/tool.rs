@@ -32,6 +32,8 @@ pub struct Tool<C> {
     pub schema: Arc<JsonObject>,
     /// The OAuth scope that a user's token needs.
     pub scope: Option<&'static str>,
+    /// Whether a setting lets its results be larger than others.
+    pub is_uncut: bool,
     pub(super) body: ToolBody<C>,
 }
 
@@ -95,13 +97,26 @@ impl<C: Send + Sync + 'static> Tool<C> {
         F: Future<Output = Result<Reply>> + Send + 'static,
     {
         let body = Box::new(move |call, given| run(call, given).boxed());
-        Self { name, effect, description: description.into(), schema: Arc::new(schema), scope: None, body }
+        Self {
+            name,
+            effect,
+            description: description.into(),
+            schema: Arc::new(schema),
+            scope: None,
+            is_uncut: false,
+            body,
+        }
     }
 
     /// Keeps the tool from users whose token lacks `scope`. Without OIDC there are no users, and anyone may call it.
     #[must_use]
     pub fn requiring_scope(self, scope: &'static str) -> Self {
         Self { scope: Some(scope), ..self }
+    }
+
+    #[must_use]
+    pub fn uncut_if(self, is_uncut: bool) -> Self {
+        Self { is_uncut, ..self }
     }
 
     /// Takes away arguments that the settings leave without a use.

@@ -72,5 +72,5 @@ fn answer<T: DeserializeOwned>(
         since: &since,
         agent: agent.as_deref(),
     };
-    Ok(Reply::unbounded(serde_json::to_string(&work(&reviewer, request)?).map_err(Failure::new)?))
+    Ok(Reply::text(serde_json::to_string(&work(&reviewer, request)?).map_err(Failure::new)?))
 }

@@ -124,6 +124,11 @@ impl Settings {
         [("MCP_ALLOW_READ", &self.allow_read), ("MCP_ALLOW_WRITE", &self.allow_write)]
     }
 
+    /// Whether `read_file` returns a file up to the read limit in one result, however large, when it is asked to.
+    pub fn returns_whole_files(&self) -> bool {
+        self.given("MAX_READ_SIZE_BYTES").is_some()
+    }
+
     pub fn offers(&self, toolset: Toolset) -> bool {
         self.toolsets.contains(&toolset)
     }

@@ -45,7 +45,8 @@ settings! {
         read_only: bool = "MCP_READ_ONLY" or "false";
         /// The most results of one search
         max_search_results: usize = "MAX_SEARCH_RESULTS" or "50";
-        /// The largest file that `read_file` returns whole
+        /// The largest file that `read_file` takes without `offset` or `limit`. If set, `limit=0` and base64 return
+        /// that much in one result
         max_read_bytes: u64 = "MAX_READ_SIZE_BYTES" or "1048576";
         /// The largest write, and the longest command
         max_write_bytes: u64 = "MAX_WRITE_SIZE_BYTES" or "5242880";

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::support::{Client, Reply, Scene, eventually, memory::peak_mib};
 
-const RESULT_BYTES: usize = 51_200;
+const RESULT_BYTES: usize = 46_000;
 
 fn serve(scene: &Scene) -> Client {
     scene.serve_with(&[("MCP_TOOLSETS", "data")])

@@ -1,5 +1,7 @@
 //! The audit log shows all that was asked for.
 
+mod fit;
+
 use std::fs;
 
 use serde_json::{Value, json};

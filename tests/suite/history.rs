@@ -310,7 +310,7 @@ fn long_results_are_bounded_and_say_how_to_get_the_rest() {
     let mut client = scene.serve();
     let id = client.sh("seq 100000 > a-long; printf '\\0\\1' > binary; ln -s binary link; mkdir many; cd many; seq 3000 | xargs touch").id("change");
     let all = client.call("show_changes", json!({"id": id})).ok().says("[the diff of a-long is cut").says("pass paths");
-    assert!(all.omits("[cut after").text.len() < 51_600);
+    assert!(all.omits("bytes cut here").text.len() <= 46_000);
     let some = client.call("show_changes", json!({"id": id, "paths": ["binary", "link"]})).ok();
     some.says("added binary (binary; 2 bytes)").says("added link (link to binary)");
     undo(&mut client).ok().says(" more\n[change-").says("3003 deleted");

@@ -25,7 +25,7 @@ enum CallKind {
 }
 
 pub fn tool(inner: crate::tools::Tool) -> Tool<Fleet> {
-    let Tool { name, effect, description, schema, .. } = inner;
+    let Tool { name, effect, description, schema, is_uncut, .. } = inner;
     let mut schema = Arc::unwrap_or_clone(schema);
     let mut kind = CallKind::Other;
     if let Value::Object(properties) = schema.entry("properties").or_insert_with(|| json!({})) {
@@ -41,6 +41,7 @@ pub fn tool(inner: crate::tools::Tool) -> Tool<Fleet> {
         required.insert(0, ARGUMENT.into());
     }
     Tool::untyped(name, effect, description, schema, move |call, arguments| forward(call, name, kind, arguments))
+        .uncut_if(is_uncut)
 }
 
 async fn forward(call: Call<Fleet>, tool: &str, kind: CallKind, mut arguments: JsonObject) -> Result<Reply> {

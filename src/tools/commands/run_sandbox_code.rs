@@ -26,8 +26,8 @@ use crate::{
     tools::{Call, Tool, tracking::TrackedCommand},
 };
 
-/// For both streams as JSON strings. The rest is for the other fields and the notes.
-const MAX_STREAM_BYTES: usize = MAX_RESULT_BYTES - 3_000;
+/// For both streams as JSON strings. The rest is for the other fields.
+const MAX_STREAM_BYTES: usize = MAX_RESULT_BYTES - 400;
 const MAX_FINDINGS: usize = 100;
 
 struct SnippetLanguage {

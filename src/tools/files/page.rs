@@ -102,8 +102,6 @@ pub struct PageRequest {
     pub has_line_numbers: bool,
     /// Whether the call gave an offset or a limit.
     pub is_explicit: bool,
-    /// It asks for as much as a read may return.
-    pub is_unlimited: bool,
 }
 
 impl PageRequest {
@@ -115,11 +113,12 @@ impl PageRequest {
         has_line_numbers: bool,
     ) -> Self {
         let (max_lines, max_bytes) = match limit.unwrap_or(default_lines) {
-            0 => (usize::MAX, call.settings().max_read_bytes as usize),
+            0 if call.settings().returns_whole_files() => (usize::MAX, call.settings().max_read_bytes as usize),
+            0 => (usize::MAX, MAX_RESULT_BYTES),
             lines => (lines, MAX_RESULT_BYTES),
         };
-        let (is_explicit, is_unlimited) = (offset.is_some() || limit.is_some(), limit == Some(0));
-        Self { offset: offset.unwrap_or(0), max_lines, max_bytes, has_line_numbers, is_explicit, is_unlimited }
+        let is_explicit = offset.is_some() || limit.is_some();
+        Self { offset: offset.unwrap_or(0), max_lines, max_bytes, has_line_numbers, is_explicit }
     }
 
     pub fn lines_to_skip(&self, total: usize) -> usize {
@@ -129,6 +128,20 @@ impl PageRequest {
 
     /// As much as fits of `text`, which begins at `start`. A secret that a cut would split becomes its marker.
     pub fn page(&self, text: &str, start: PageStart, masker: &Masker) -> Page {
+        let mut smaller = *self;
+        loop {
+            let page = smaller.page_before_masking(text, start, masker);
+            // A marker can be several times as long as its value.
+            let is_in_doubt = self.max_bytes == MAX_RESULT_BYTES && page.text.len() > MAX_RESULT_BYTES / 8;
+            let shown_bytes = if is_in_doubt { masker.mask(&page.text).len() } else { 0 };
+            if shown_bytes <= self.max_bytes {
+                return page;
+            }
+            smaller.max_bytes = smaller.max_bytes.min(page.text.len()) * self.max_bytes / shown_bytes;
+        }
+    }
+
+    fn page_before_masking(&self, text: &str, start: PageStart, masker: &Masker) -> Page {
         let first_number = match start {
             PageStart::After(skipped) if self.has_line_numbers => Some(skipped.saturating_add(1)),
             _ => None,
@@ -180,10 +193,7 @@ impl PageRequest {
             call.note(span);
         }
         if page.is_cut {
-            let way = match self.is_unlimited {
-                true => "a command such as cut or tail -c shows the rest".to_owned(),
-                false => format!("the same offset with limit=0 returns up to {} bytes", call.settings().max_read_bytes),
-            };
+            let way = "a command such as cut or tail -c shows the rest";
             call.note(format!("this line is cut after {} bytes; {way}", page.text.len()));
         }
     }

@@ -58,7 +58,7 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
             for note in excerpt.notes {
                 call.note(note);
             }
-            Reply { images: excerpt.images.into_iter().map(block).collect(), ..Reply::unbounded(page.text) }
+            Reply { images: excerpt.images.into_iter().map(block).collect(), ..Reply::text(page.text) }
         }
     };
     opened.remember(call, shown);

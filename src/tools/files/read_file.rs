@@ -17,6 +17,7 @@ use crate::{
     dispatch::{Effect, Reply},
     documents::{OutlineKind, TextView, image},
     error::{Failure, Result},
+    limits::MAX_RESULT_BYTES,
     settings::Settings,
     text::encoding,
     tools::{Call, Tool},
@@ -27,6 +28,9 @@ const DEFAULT_LINES: usize = 100;
 
 /// Up to this size, handing a text file to another thread would take longer than reading it.
 const MAX_INLINE_BYTES: u64 = 128 * 1024;
+
+/// What fills a result as base64. As a multiple of three it needs no padding, so parts can be joined.
+const MAX_BASE64_INPUT_BYTES: usize = MAX_RESULT_BYTES / 4 * 3;
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
@@ -56,10 +60,10 @@ enum ViewName {
     Cells,
 }
 
-pub fn tool(_: &Settings) -> Tool {
+pub fn tool(settings: &Settings) -> Tool {
     let description = "Read lines of a text file of any size or encoding, or of a PDF, xlsx or docx, or view a PNG, \
                        JPEG, GIF or WebP image. Paths are relative to the workspace.";
-    Tool::new("read_file", Effect::Reads, description, run)
+    Tool::new("read_file", Effect::Reads, description, run).uncut_if(settings.returns_whole_files())
 }
 
 /// What is left to do once a file has been looked at.
@@ -140,11 +144,29 @@ fn as_base64(call: &Call, arguments: &Arguments, opened: &OpenedFile) -> Result<
         return Err(Failure::new(format!("'{}' holds the secret {name}, which base64 would show.", opened.place))
             .hint("Read it as text, where each secret is a marker. To copy the file, use a command."));
     }
+    if opened.head.len() > MAX_BASE64_INPUT_BYTES && !call.settings().returns_whole_files() {
+        return part_as_base64(call, arguments.offset, opened);
+    }
     if arguments.offset.is_some_and(|offset| offset != 0) {
         call.note("this is the whole file: offset and limit do not apply to base64");
     }
     opened.remember(call, Shown { lines: ALL_LINES, as_cells: false, encoding: None });
-    Ok(Reply::unbounded(BASE64_STANDARD.encode(&opened.head)))
+    Ok(Reply::text(BASE64_STANDARD.encode(&opened.head)))
+}
+
+/// It takes an offset, so that no program takes a part for the whole.
+fn part_as_base64(call: &Call, offset: Option<i64>, OpenedFile { place, head, .. }: &OpenedFile) -> Result<Reply> {
+    let size = head.len();
+    let Some(offset) = offset else {
+        return Err(Failure::new(format!("'{place}' has {size} bytes, which as base64 do not fit in one result."))
+            .hint("Read it in parts: give offset=0, which counts bytes here, and follow the notes."));
+    };
+    let distance = (offset.unsigned_abs() as usize).min(size);
+    let start = if offset < 0 { size - distance } else { distance };
+    let end = size.min(start + MAX_BASE64_INPUT_BYTES);
+    let next = if end < size { format!("; continue with offset={end}") } else { String::new() };
+    call.note(format!("bytes {start} to {end} of {size}{next}"));
+    Ok(Reply::text(BASE64_STANDARD.encode(&head[start..end])))
 }
 
 fn named_encoding(label: &str) -> Result<&'static Encoding> {

@@ -164,6 +164,6 @@ impl TextReader<'_> {
             call.note(CELLS_HINT);
         }
         self.opened.remember(call, Shown { lines: page.whole_lines(start), as_cells: false, encoding: self.named });
-        Reply::unbounded(page.text)
+        Reply::text(page.text)
     }
 }

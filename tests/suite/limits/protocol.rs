@@ -41,7 +41,9 @@ fn request(id: usize, method: &str, params: &str) -> String {
     format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#)
 }
 
-/// A read whose reply is 1.3 MB.
+const WHOLE_FILES: (&str, &str) = ("MAX_READ_SIZE_BYTES", "1048576");
+
+/// A read whose reply is 1.3 MB, with [`WHOLE_FILES`].
 fn large_read(scene: &Scene) -> Value {
     scene.put("large.bin", vec![7; 1_000_000]);
     json!({"name": "read_file", "arguments": {"filepath": "large.bin", "encoding": "base64"}})
@@ -69,7 +71,7 @@ fn a_batchs_answers_fit_one_message() {
     let scene = Scene::new();
     let read = large_read(&scene).to_string();
     let batch: Vec<_> = (0..40).map(|id| request(id, "tools/call", &read)).collect();
-    let answers = answer_to(&mut capped_with(&scene, &[]), &format!("[{}]", batch.join(",")));
+    let answers = answer_to(&mut capped_with(&scene, &[WHOLE_FILES]), &format!("[{}]", batch.join(",")));
     let (sent, left_out): (Vec<_>, Vec<_>) =
         answers.as_array().unwrap().iter().partition(|each| each["error"].is_null());
     assert_eq!((sent.len(), left_out.len()), (25, 15));
@@ -110,7 +112,8 @@ fn a_call_may_be_32_mib_and_another_message_8() {
 fn calls_wait_while_their_client_reads_no_replies() {
     let scene = Scene::new();
     let read = large_read(&scene).to_string();
-    let mut server = capped_command(&scene, &[]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut server =
+        capped_command(&scene, &[WHOLE_FILES]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut input = server.stdin.take().unwrap();
     let calls_done = || std::fs::read_to_string(scene.state.join("server.log")).unwrap_or_default().lines().count();
     (0..150).for_each(|id| writeln!(input, "{}", request(id, "tools/call", &read)).unwrap());
@@ -131,7 +134,7 @@ fn calls_wait_while_their_client_reads_no_replies() {
 fn an_http_session_forgets_the_replies_that_it_has_delivered() {
     let scene = Scene::new();
     let read = large_read(&scene);
-    let web = Web::start(&mut capped_command(&scene, &[]));
+    let web = Web::start(&mut capped_command(&scene, &[WHOLE_FILES]));
     let session = web.session(&[]);
     let read_some = |count| {
         for _ in 0..count {
@@ -176,7 +179,7 @@ fn a_user_has_1024_http_sessions_and_then_loses_the_idlest() {
 #[test]
 fn a_reply_past_the_clients_limit_is_refused_counting_its_escapes() {
     let scene = Scene::new();
-    let mut client = capped_with(&scene, &[("MCP_MAX_REPLY_BYTES", "100000")]);
+    let mut client = capped_with(&scene, &[("MCP_MAX_REPLY_BYTES", "100000"), WHOLE_FILES]);
     let mut read = |content: String| {
         scene.put("a.txt", content);
         client.call("read_file", json!({"filepath": "a.txt", "limit": 0}))

@@ -22,16 +22,19 @@ fn shown_size(reply: &Reply) -> (u32, u32) {
 }
 
 #[test]
-fn a_page_holds_51_200_bytes_and_a_whole_file_1_mib() {
+fn a_page_holds_43_000_bytes_and_a_whole_file_1_mib() {
     let scene = Scene::new();
     let mut client = capped(&scene);
     let of_size = |size: usize| scene.put("f", "x".repeat(size - 3) + "\ny\n");
-    of_size(51_200);
-    assert_eq!(read(&mut client, "f").ok().text.len(), 51_200);
-    of_size(51_201);
+    of_size(43_000);
+    assert_eq!(read(&mut client, "f").ok().text.len(), 43_000);
+    of_size(43_001);
     read(&mut client, "f").ok().says("continue with offset=1");
     of_size(MIB);
-    assert_eq!(client.call("read_file", json!({"filepath": "f", "limit": 0})).ok().text.len(), MIB);
+    let all = json!({"filepath": "f", "limit": 0});
+    assert!(client.call("read_file", all.clone()).ok().says("is cut after 43000 bytes").text.len() <= 46_000);
+    let mut raised = scene.serve_with(&[("MAX_READ_SIZE_BYTES", "1048576")]);
+    assert_eq!(raised.call("read_file", all).ok().text.len(), MIB);
     of_size(MIB + 1);
     read(&mut client, "f").refused().says("MAX_READ_SIZE_BYTES");
     client.call("read_file", json!({"filepath": "f", "offset": 1})).ok().says("y\n");

@@ -148,7 +148,7 @@ fn no_cut_of_the_output_shows_a_part_of_a_secret() {
     scene.put(".env", "A_RATHER_LONG_NAME_OF_A_TOKEN=QZQZ-71-JXJX\n");
     let mut client = scene.serve();
     let hidden = |reply: crate::support::Reply| {
-        assert!(reply.text.len() < 52_500 && !reply.text.contains(['Q', 'Z', 'X']), "{}", reply.text.len());
+        assert!(reply.text.len() <= 46_000 && !reply.text.contains(['Q', 'Z', 'X']), "{}", reply.text.len());
         reply
     };
     let flood = r"for n in $(seq 9000); do printf 'QZQZ-\033[1m71\033[m-JXJX'; done";

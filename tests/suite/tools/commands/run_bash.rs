@@ -168,7 +168,7 @@ fn a_flood_is_bounded_and_the_rest_can_be_read() {
     client.sh("true").done();
     let before = memory_kib(client.process.id(), "RssAnon");
     let reply = client.sh("echo FIRST; yes | head -c 200000000; echo LAST").done().says("FIRST").says("LAST");
-    assert!(reply.text.len() < 52_000 && memory_kib(client.process.id(), "RssAnon") < before + 4096);
+    assert!(reply.text.len() <= 46_000 && memory_kib(client.process.id(), "RssAnon") < before + 4096);
     client.call("poll_job", json!({"job_id": reply.id("job"), "cursor": 100_000})).ok().says("no longer kept");
 
     let reply = client.sh("seq 100000").done().omits("\n50000\n");

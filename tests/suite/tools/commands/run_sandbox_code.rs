@@ -80,7 +80,7 @@ fn long_output_keeps_its_ends_within_one_result() {
     let scene = Scene::new();
     let code = "import sys\nfor out in sys.stdout, sys.stderr:\n    print('first', '\"\\n' * 99999, 'last', file=out)";
     let reply = run(&mut serve(&scene, "open"), code).says("stderr of").says("output was cut");
-    assert!((40_000..=51_200).contains(&reply.text.len()), "{}", reply.text.len());
+    assert!((40_000..=46_000).contains(&reply.text.len()), "{}", reply.text.len());
     let record = reply.record();
     for stream in ["stdout", "stderr"].map(|name| record[name].as_str().unwrap()) {
         assert!(stream.starts_with("first") && stream.ends_with("last\n"));

@@ -194,7 +194,7 @@ fn limits_refuse_and_long_diffs_are_cut() {
     let all = |new: &str| json!({"filepath": "f", "edits": [{"old": "x", "new": new, "replace_all": true}]});
     client.call("search_and_replace", all("xxx")).refused().says("MAX_WRITE_SIZE_BYTES");
     let reply = client.call("search_and_replace", all("y")).ok().says("replaced 30000 matches").says("not shown");
-    assert!(reply.text.len() < 52_000);
+    assert!(reply.text.len() <= 46_000);
     scene.holds("f", "y\n".repeat(30_000));
 }
 

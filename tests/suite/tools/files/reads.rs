@@ -73,7 +73,7 @@ fn pages_concatenate_to_the_file() {
             while let Some(at) = offset {
                 let page = read(client, json!({"offset": at, "limit": limit}));
                 let (payload, notes) = page.split_once('[').unwrap_or((&page, ""));
-                assert!(payload.len() <= 51_201);
+                assert!(payload.len() <= 43_001);
                 joined.push_str(payload);
                 offset = notes.split_once("offset=").map(|(_, rest)| rest.split(']').next().unwrap().parse().unwrap());
             }
@@ -90,8 +90,7 @@ fn a_long_line_is_cut_with_the_way_to_the_rest() {
     scene.put("f", format!("{line}\nnext\n"));
     let mut client = scene.serve();
     let page = read(&mut client, json!({}));
-    assert!(page.len() < 51_500 && page.contains("offset=1]") && page.contains("limit=0"), "{}", page.len());
-    assert_eq!(read(&mut client, json!({"limit": 0})), format!("{line}\nnext\n"));
+    assert!(page.len() < 43_500 && page.contains("offset=1]") && page.contains("tail -c"), "{}", page.len());
 }
 
 #[test]

@@ -190,7 +190,7 @@ fn no_cut_of_a_file_tool_shows_part_of_a_secret() {
     scene.put(".env", format!("API_TOKEN={TOKEN}\n"));
     let mut client = scene.serve();
     let hides = |reply: Reply| reply.omits("dummy-0").omits("fghij");
-    scene.put("page", "x".repeat(51_200 - 12) + TOKEN);
+    scene.put("page", "x".repeat(43_000 - 18) + TOKEN);
     hides(client.call("read_file", json!({"filepath": "page"})).ok().says("[secret:API_TOKEN]"));
     for shift in 0..4 {
         let tokens = format!("\"{TOKEN}\",").repeat(100);
