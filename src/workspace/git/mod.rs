@@ -2,9 +2,12 @@
 
 pub mod config;
 mod folders;
+mod graph;
 mod index_reader;
 mod layout;
 mod lock;
+mod objects;
+mod pack;
 mod tracked;
 mod user_settings;
 
@@ -12,9 +15,11 @@ use std::{ffi::OsStr, io::Read, path::Path};
 
 pub use folders::{MAX_GIT_FOLDER_DEPTH, OuterRepository, open_folder, submodule_folders, worktree_folders};
 use gix_config::file::Metadata;
+pub use graph::{Commit, CommitGraph, TreeChange, TreeEntry};
 pub use index_reader::IndexReader;
 pub use layout::{RepositoryKind, RepositoryLayout, dangling_git_dir, is_git_dir};
 pub use lock::{GitLock, LockOwner, remove_stale_locks, wait_for_locks};
+pub use objects::ObjectReader;
 pub(super) use tracked::{IndexCache, IndexFormat, TrackedPaths};
 pub use user_settings::UserGitSettings;
 
