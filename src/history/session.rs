@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -59,7 +59,6 @@ pub struct History {
     /// Whether the last session left files that wait for their copy.
     has_backlog: AtomicBool,
     watch: FileWatch,
-    git_paths: Mutex<Vec<PathBuf>>,
     /// The newest call during which history failed, until the store says so.
     unrecorded: Mutex<Option<CallInfo>>,
     has_warned: AtomicBool,
@@ -97,7 +96,6 @@ impl History {
             .map_err(|error| BadSetting::new("MCP_HISTORY_EXCLUDE", error.to_string()))?;
         Ok(Self {
             watch: FileWatch::new(workspace.watcher().subscribe(), workspace.watcher().subscribe()),
-            git_paths: Mutex::default(),
             writers: Writers::new(Arc::clone(workspace.state())),
             unrecorded: Mutex::default(),
             clock: Arc::default(),
@@ -127,11 +125,6 @@ impl History {
     /// Whether [`Self::copy_ahead`] has something to do, and nobody is doing it.
     pub fn wants_to_copy_ahead(&self) -> bool {
         self.has_backlog.load(Ordering::Relaxed) && !self.copying_ahead.is_locked()
-    }
-
-    /// Every `.git` in the workspace that the last scan knew of. It does not wait for the store.
-    pub fn git_paths(&self) -> Vec<PathBuf> {
-        self.git_paths.lock().clone()
     }
 
     /// When the store in this state folder was last written, if there is one.
@@ -244,7 +237,6 @@ impl History {
     /// Keeps what can be asked without waiting for the store.
     fn remember_outline(&self, store: &Store) {
         *self.snapshot_count.lock() = Some(store.snapshots.len());
-        *self.git_paths.lock() = store.index.git_paths().map(|path| path.as_path().to_owned()).collect();
         let has_uncopied_objects = store.git.repositories().any(|(_, repository)| !repository.uncopied.is_empty());
         self.has_backlog.store(store.index.waiting().for_time > 0 || has_uncopied_objects, Ordering::Relaxed);
     }

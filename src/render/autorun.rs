@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     guard::{
-        autorun::{AutorunChange, AutorunNotice, HeldChange},
+        autorun::{AutorunChange, AutorunNotice, HeldChange, WatchedDiff},
         secrets::Secrets,
     },
     text::escape::{OneLine, escape_name, truncate_chars},
@@ -30,20 +30,24 @@ pub fn notice(notice: &AutorunNotice) -> String {
                 list(changes)
             )
         }
-        AutorunNotice::Held { id, changes, is_kept: true } => format!(
+        AutorunNotice::Held { id, files, is_kept: true } => format!(
             "{id}: put back, because it would run by itself: {}. It is kept, and only the user can release it, with \
              `agent-workspace-mcp approve {id}`. The rest stands; do not work around this",
-            list(changes)
+            list_files(files)
         ),
-        AutorunNotice::Held { id, changes, is_kept: false } => format!(
+        AutorunNotice::Held { id, files, is_kept: false } => format!(
             "{id}: put back, because it would run by itself: {}. The state folder could not keep it, so each file \
              lies beside its place as NAME.{id}; tell the user",
-            list(changes)
+            list_files(files)
         ),
         AutorunNotice::NotHeld { path, reason } => {
             format!("runs by itself: {} changed and could not be put back ({reason}); tell the user", escape_name(path))
         }
     }
+}
+
+fn list_files(files: &[WatchedDiff]) -> String {
+    list(&Vec::from_iter(files.iter().map(WatchedDiff::describe)))
 }
 
 /// As `.git/hooks/pre-commit added, .git/config modified (core.pager)`.

@@ -161,6 +161,7 @@ impl Shell {
         let proxy_port = self.open_proxy_port(hosts.as_ref())?;
         let proxy_variables = proxy_port.iter().flat_map(|port| environment::proxy_variables(port.address));
         let environment = launch.environment(&context.environment, proxy_variables)?;
+        let guarded = launch.writes.as_mut().and_then(|writes| writes.guarded.take());
         let tracking = launch.writes.take().map(start_tracking).transpose()?;
         let run = CommandSpec {
             argv,
@@ -169,6 +170,7 @@ impl Shell {
             expendable: self.limits().has_memory_limit(),
             is_tracked: tracking.is_some(),
             policy: context.write_policy.clone(),
+            guarded,
         };
         let StdioPipes { theirs, input, output, stderr } = StdioPipes::new(launch.output_mode, &launch.stdin)?;
         let folder = launch.folder.as_ref().unwrap_or(self.workspace.root()).as_fd().try_clone_to_owned()?;
@@ -254,7 +256,7 @@ impl Shell {
 }
 
 /// Answers the gate's questions for as long as the supervisor keeps the result.
-fn start_tracking(WriteTracking { log, gate }: WriteTracking) -> std::io::Result<TrackingFds> {
+fn start_tracking(WriteTracking { log, gate, .. }: WriteTracking) -> std::io::Result<TrackingFds> {
     let (ours, theirs) = UnixStream::pair()?;
     tokio::spawn(supervisor::answer_questions(ours, gate));
     Ok(TrackingFds { log: log.into(), gate: theirs.into() })

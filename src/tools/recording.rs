@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Call;
 use crate::{
     error::Result,
+    guard::autorun::Scope,
     history::{FileEdit, Notice},
     render,
     settings::HistoryMode,
@@ -20,18 +21,33 @@ pub struct PlannedWrite<'a> {
     pub after: &'a [u8],
 }
 
+/// Holds those of `writes` that would run by themselves, and says which they are. They must not be made.
+pub fn withhold(call: &Call, writes: &[PlannedWrite]) -> Vec<bool> {
+    if call.autorun().has_looked() && !writes.iter().any(|each| call.autorun().holds(each.place.path())) {
+        return vec![false; writes.len()];
+    }
+    let contents: Vec<_> = writes.iter().map(|each| (each.place.path(), each.after)).collect();
+    look_before(call, Scope::Paths(&Vec::from_iter(contents.iter().map(|(path, _)| *path))));
+    let are_held = call.autorun().withhold(&cause_of(call, &subject_of(writes)), &contents);
+    note_autorun(call);
+    are_held
+}
+
+fn subject_of(writes: &[PlannedWrite]) -> String {
+    let more = if writes.len() > 1 { format!(" and {} more", writes.len() - 1) } else { String::new() };
+    writes.first().map(|first| format!("{}{more}", first.place)).unwrap_or_default()
+}
+
 /// Runs `write` once, which makes all of `writes` or none, and records them as one change.
 pub fn record_edits<'a, T>(call: &Call, writes: &[PlannedWrite<'a>], write: impl FnOnce() -> Result<T>) -> Result<T> {
-    let more = if writes.len() > 1 { format!(" and {} more", writes.len() - 1) } else { String::new() };
-    let cause = cause_of(call, &writes.first().map(|first| format!("{}{more}", first.place)).unwrap_or_default());
-    under_guard(call, &cause, || {
+    let (cause, paths) = (cause_of(call, &subject_of(writes)), Vec::from_iter(writes.iter().map(|it| it.place.path())));
+    under_guard(call, &cause, Scope::Paths(&paths), || {
         if !is_recorded(call) {
             return write();
         }
         let recorded = if writes.iter().any(|each| call.autorun().holds(each.place.path())) {
             // Only a scan can tell what is left of the write.
-            let paths: Vec<_> = writes.iter().map(|each| each.place.path()).collect();
-            call.history().change_at(&cause, Path::new(""), &paths, || then_hold(call, &cause, write))
+            call.history().change_at(&cause, Path::new(""), &paths, || then_hold(call, &cause, &paths, write))
         } else {
             let edit =
                 |each: &PlannedWrite<'a>| FileEdit { path: each.place.path(), before: each.before, after: each.after };
@@ -45,11 +61,12 @@ pub fn record_edits<'a, T>(call: &Call, writes: &[PlannedWrite<'a>], write: impl
 /// Runs `change`, which may alter or destroy anything at or below `place`.
 pub fn record_path<T>(call: &Call, place: &ResolvedPath, change: impl FnOnce() -> Result<T>) -> Result<T> {
     let (cause, path) = (cause_of(call, &place.to_string()), place.path());
-    under_guard(call, &cause, || {
+    under_guard(call, &cause, Scope::Paths(&[path]), || {
         if !is_recorded(call) {
             return change();
         }
-        let (outcome, notices) = call.history().change_at(&cause, path, &[path], || then_hold(call, &cause, change));
+        let (outcome, notices) =
+            call.history().change_at(&cause, path, &[path], || then_hold(call, &cause, &[path], change));
         note_history(call, notices);
         outcome
     })
@@ -57,34 +74,31 @@ pub fn record_path<T>(call: &Call, place: &ResolvedPath, change: impl FnOnce() -
 
 /// Runs `work`, which may write anywhere in the workspace and records that itself. It blocks.
 pub fn guarded<T>(call: &Call, work: impl FnOnce() -> T) -> T {
-    under_guard(call, &cause_of(call, ""), work)
+    under_guard(call, &cause_of(call, ""), Scope::Anywhere, work)
 }
 
-fn under_guard<T>(call: &Call, cause: &CallInfo, work: impl FnOnce() -> T) -> T {
-    look_before(call);
+fn under_guard<T>(call: &Call, cause: &CallInfo, scope: Scope, work: impl FnOnce() -> T) -> T {
+    look_before(call, scope);
     let announcement = Announcement::new(cause.clone(), WriterKind::Unlogged);
     let writer = call.history().writers().announce(Announcement { readers: vec![Reader::Guard], ..announcement });
     let value = work();
-    call.autorun().look_after(cause);
+    call.autorun().look_after(cause, scope);
     writer.finish(Reader::Guard);
     note_autorun(call);
     value
 }
 
 /// Runs `work`, and puts back at once what is held, so that history does not take that for a part of the change.
-fn then_hold<T>(call: &Call, cause: &CallInfo, work: impl FnOnce() -> T) -> T {
+fn then_hold<T>(call: &Call, cause: &CallInfo, paths: &[&Path], work: impl FnOnce() -> T) -> T {
     let value = work();
-    if call.autorun().holds_any() {
-        call.autorun().look_after(cause);
-    }
+    call.autorun().look_after(cause, Scope::Paths(paths));
     value
 }
 
 /// Has the guard take what is on the disk now for the person's, unless a job has written it. It blocks.
-pub(super) fn look_before(call: &Call) {
+pub(super) fn look_before(call: &Call, scope: Scope) {
     call.context().commands.conclude_ended();
-    call.autorun().set_git_paths(&call.history().git_paths());
-    call.autorun().look_before();
+    call.autorun().look_before(scope);
 }
 
 pub(super) fn note_autorun(call: &Call) {

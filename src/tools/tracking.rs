@@ -15,12 +15,13 @@ use super::{
     recording::{cause_of, is_recorded, look_before, note_autorun, note_history},
 };
 use crate::{
+    guard::autorun::Scope,
     history::{CommandRecording, CommandStage, MAX_WAIT, Notice},
     shell::{Job, Launch},
     tree::RelPath,
     writers::{
-        Announcement, Reader, Writer, WriterKind,
-        log::{Intent, Place, Verdict, WriteGate, WriteTracking},
+        Announcement, CallInfo, Reader, Writer, WriterKind,
+        log::{Detour, GuardedWrite, Intent, Place, Verdict, WriteGate, WriteTracking},
     },
 };
 
@@ -67,7 +68,7 @@ pub struct TrackedCommand {
 impl TrackedCommand {
     /// Call before the command of `launch` starts.
     pub async fn begin(call: &Call, launch: &mut Launch) -> Self {
-        let (started, is_logged) = (Instant::now(), call.blocking(prepare).await);
+        let (started, (is_logged, guarded)) = (Instant::now(), call.blocking(prepare).await);
         let mut recording = None;
         if is_recorded(call) {
             let scan = timeout(FIRST_SCAN, call.blocking(move |call| call.history().before_command(is_logged)));
@@ -78,8 +79,9 @@ impl TrackedCommand {
         let writer = call.blocking(move |call| announce(call, is_logged)).await;
         let context = Arc::clone(call.context());
         launch.writes = writer.log().and_then(|log| log.try_clone().ok()).map(|log| {
-            let gate = Gate { context: Arc::clone(&context), recording: recording.clone() };
-            WriteTracking { log, gate: Arc::new(gate) }
+            let gate =
+                Gate { context: Arc::clone(&context), recording: recording.clone(), cause: writer.cause.clone() };
+            WriteTracking { log, gate: Arc::new(gate), guarded }
         });
         let tracked = Arc::new(Tracked { context, recording, writer, job: OnceLock::new() });
         Self { call: call.clone(), tracked: Some(tracked), time_left }
@@ -112,10 +114,10 @@ impl TrackedCommand {
     }
 }
 
-/// Whether the command's writes will be logged.
-fn prepare(call: &Call) -> bool {
-    look_before(call);
-    call.shell().logs_writes()
+/// Whether the command's writes will be logged, and its guarded places.
+fn prepare(call: &Call) -> (bool, Option<Vec<Place>>) {
+    look_before(call, Scope::Anywhere);
+    (call.shell().logs_writes(), call.autorun().guarded_places())
 }
 
 fn announce(call: &Call, is_logged: bool) -> Writer {
@@ -164,21 +166,14 @@ impl Tracked {
 
     /// Puts back what is held, so that history's scan does not take it for a part of the change.
     fn hold(&self) {
-        if self.context.autorun.holds_any() {
-            self.context.autorun.look_after(&self.writer.cause);
-        }
+        self.context.autorun.look_after(&self.writer.cause, Scope::Anywhere);
     }
 
     /// Call it after [`Self::hold`].
     fn record(&self, stage: CommandStage, due: Instant) -> Vec<Notice> {
-        let WorkspaceContext { history, autorun, .. } = &*self.context;
+        let history = &self.context.history;
         let record = |recording: &Arc<CommandRecording>| history.after_command(recording, &self.writer, stage, due);
         let notices = self.recording.as_ref().map(record).unwrap_or_default();
-        // Reporting needs the repositories that the scan has just found.
-        if !autorun.holds_all() {
-            autorun.set_git_paths(&history.git_paths());
-            autorun.look_after(&self.writer.cause);
-        }
         if stage.is_over {
             self.writer.finish(Reader::Guard);
         }
@@ -220,7 +215,7 @@ impl LingeringCommands {
 pub async fn note_job(call: &Call, job: &Arc<Job>) {
     let job = Arc::clone(job);
     let notices = call.blocking(move |call| {
-        look_before(call);
+        look_before(call, Scope::Paths(&[]));
         call.context().commands.take_notices(&job)
     });
     note_history(call, notices.await);
@@ -238,11 +233,14 @@ async fn keep_up(tracked: Arc<Tracked>, job: Arc<Job>) {
         let has_paused = bytes == last_bytes && bytes > recorded_bytes && started >= not_before;
         let is_due = has_paused || bytes.saturating_sub(recorded_bytes) > MAX_UNREAD_LOG_BYTES;
         last_bytes = bytes;
-        if is_due || context.autorun.holds_any() {
+        let polls = context.autorun.takes_poll();
+        if is_due || polls {
             let tracked = Arc::clone(&tracked);
             // A panic there is logged, and the next tick tries again.
             let _ = spawn_blocking(move || {
-                tracked.context.autorun.poll();
+                if polls {
+                    tracked.context.autorun.poll();
+                }
                 if is_due && let Some(recording) = &tracked.recording {
                     tracked.context.history.record_progress(recording);
                 }
@@ -270,6 +268,7 @@ fn copy_ahead(context: &Arc<WorkspaceContext>) {
 struct Gate {
     context: Arc<WorkspaceContext>,
     recording: Option<Arc<CommandRecording>>,
+    cause: CallInfo,
 }
 
 impl fmt::Debug for Gate {
@@ -284,5 +283,9 @@ impl WriteGate for Gate {
             Some(recording) => self.context.history.before_write(recording, intent),
             None => Verdict::ProceedWithin(Place { root: intent.place.root, path: RelPath::default() }),
         }
+    }
+
+    fn before_guarded_write(&self, write: &GuardedWrite) -> Option<Detour> {
+        self.context.autorun.before_write(&self.cause, write)
     }
 }

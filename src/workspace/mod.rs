@@ -1,5 +1,6 @@
 //! The project folder: resolving a client's path, the path rules, walking, writing, and the state folder.
 
+pub mod autorun_rules;
 mod exclusions;
 pub mod git;
 mod listing;

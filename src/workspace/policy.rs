@@ -56,35 +56,44 @@ pub struct SecretFile {
     pub hosts: Vec<String>,
 }
 
-/// Files and folders at the workspace's root that an editor, a shell, git or an agent runs without being asked.
-pub const AUTORUN_AT_ROOT: &[&str] = &[
-    ".envrc",
-    ".vscode/tasks.json",
-    ".vscode/settings.json",
-    ".vscode/mcp.json",
-    ".devcontainer",
-    ".devcontainer.json",
-    ".mcp.json",
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".claude/hooks",
-    ".cursor/mcp.json",
-    ".cursor/hooks.json",
-    ".cursor/hooks",
-    ".cursor/cli.json",
-    ".cursor/environment.json",
-    ".cursor/worktrees.json",
-    ".codex/config.toml",
-    ".codex/hooks.json",
-    ".codex/hooks",
-    ".codex/rules",
-    ".codex/environments",
+/// Files and folders that an editor, a shell, a hook or an agent runs without being asked, or that say what may run.
+/// Each counts in any folder. `*` is any text within a name.
+#[rustfmt::skip]
+pub const AUTORUN_PATHS: &[&str] = &[
+    // direnv and mise, on entering the folder
+    ".envrc", ".envrc.*",
+    "mise.toml", "mise.*.toml", "mise/config*.toml", "mise/conf.d",
+    ".mise.toml", ".mise.*.toml", ".mise/*.toml", ".mise/conf.d", ".miserc.toml", ".rtx.toml", ".rtx.*.toml",
+    ".config/mise*.toml", ".config/mise/*.toml", ".config/mise/conf.d",
+    // pre-commit, prek and lefthook, from their git hooks
+    ".pre-commit-config.yaml", ".pre-commit-config.yml", "prek.toml",
+    "lefthook*.yml", "lefthook*.yaml", "lefthook*.toml", "lefthook*.json*", ".lefthook*", ".config/lefthook*",
+    // VS Code, Zed, JetBrains, Neovim and Helix
+    ".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json", "*.code-workspace",
+    ".devcontainer", ".devcontainer.json",
+    ".zed/*.json",
+    ".idea/workspace.xml", ".idea/startup.xml", ".idea/watcherTasks.xml", ".idea/runConfigurations", ".idea/tools",
+    ".exrc", ".nvimrc", ".nvim.lua", ".lazy.lua", ".helix/*.toml",
+    // Claude Code. Its agents, commands and skills can hold hooks and shell lines.
+    ".mcp.json", ".claude/*.json", ".claude/hooks", ".claude/agents", ".claude/commands", ".claude/workflows",
+    ".claude/skills/*/SKILL.md", ".claude/skills/*/hooks", ".claude/skills/*/.claude-plugin",
+    // Cursor, Codex, Copilot and Gemini
+    ".cursor/*.json", ".cursor/hooks",
+    ".codex/config.toml", ".codex/hooks.json", ".codex/hooks", ".codex/rules", ".codex/environments", ".codex/agents",
+    ".github/hooks", ".github/agents", ".github/mcp.json", ".github/copilot/*.json",
+    ".gemini/settings.json", ".gemini/.env", ".gemini/sandbox*", ".gemini/hooks", ".gemini/agents",
+    ".gemini/commands", ".gemini/extensions", ".gemini/policies",
+    // Windsurf, OpenCode, Kiro, Cline and Roo
+    ".windsurf/hooks.json",
+    "opencode.json*", ".opencode/opencode.json*", ".opencode/plugin*", ".opencode/tool*",
+    ".kiro/settings", ".kiro/hooks", ".clinerules/hooks", ".roo/mcp.json",
 ];
 
 /// Folders in any repository's work tree that hold its hooks.
 pub const AUTORUN_IN_WORK_TREE: &[&str] = &[".husky"];
 
-/// Keys of git's configuration that start a program or include a file, in lower case. `*` is any subsection or name.
+/// Keys of git's configuration that start a program, include a file or move the work tree, in lower case.
+/// `*` is any subsection or name.
 pub const AUTORUN_GIT_KEYS: &[&str] = &[
     "alias.*",
     "alias.*.command",
@@ -98,6 +107,7 @@ pub const AUTORUN_GIT_KEYS: &[&str] = &[
     "core.hookspath",
     "core.pager",
     "core.sshcommand",
+    "core.worktree",
     "credential.helper",
     "credential.*.helper",
     "diff.external",
@@ -120,6 +130,12 @@ pub const AUTORUN_GIT_KEYS: &[&str] = &[
     "init.templatedir",
     "instaweb.httpd",
     "interactive.difffilter",
+    "lfs.standalonetransferagent",
+    "lfs.*.args",
+    "lfs.*.clean",
+    "lfs.*.path",
+    "lfs.*.smudge",
+    "lfs.*.standalonetransferagent",
     "man.*.cmd",
     "man.*.path",
     "merge.*.driver",
@@ -143,6 +159,7 @@ pub const AUTORUN_GIT_KEYS: &[&str] = &[
     "sendemail.*.tocmd",
     "sequence.editor",
     "submodule.*.update",
+    "svn.authorsprog",
     "tar.*.command",
     "trailer.*.cmd",
     "trailer.*.command",

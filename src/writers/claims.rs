@@ -171,6 +171,15 @@ impl Claims {
         if source == *place { Trace::Untouched } else { Trace::MovedFrom(source) }
     }
 
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.places.keys()
+    }
+
+    /// The folders that it has renamed: from where, if that is within the roots, and to where.
+    pub fn arrivals(&self) -> impl Iterator<Item = (Option<&Place>, &Place)> {
+        self.moves.iter().filter_map(|each| Some((each.from.as_ref(), each.to.as_ref()?)))
+    }
+
     /// The claimed places at or beneath `folder`.
     fn within<'a>(&'a self, folder: &'a Place) -> impl Iterator<Item = &'a Place> {
         self.places.range(folder..).map(|(place, _)| place).take_while(|place| place.is_within(folder))

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     fs::{FileKind, FileTime, Stat},
     tree::RelPath,
+    workspace::autorun_rules::{has_git_config_name, rule_match},
 };
 
 /// The folders in which writes are logged.
@@ -25,6 +26,20 @@ pub enum Root {
 pub struct Place {
     pub root: Root,
     pub path: RelPath,
+}
+
+impl Place {
+    /// Whether its name alone says that it may run by itself, or lead to something that does.
+    pub fn may_run_by_itself(&self) -> bool {
+        let path = self.path.as_path();
+        let mut names = path.iter();
+        if self.root == Root::Workspace && !names.any(|name| name == ".git") {
+            return rule_match(path).is_some();
+        }
+        let is_ref = names.clone().any(|name| name == "refs");
+        let is_hook = names.any(|name| name == "hooks") && path.extension().is_none_or(|ending| ending != "sample");
+        !is_ref && (is_hook || has_git_config_name(path))
+    }
 }
 
 /// Enough of an entry's `stat` to tell that somebody has written it since. It has no change time, which a new hard
@@ -109,9 +124,58 @@ pub enum Verdict {
     Refuse,
 }
 
+/// A system call that waits, and may concern a file that runs by itself.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum GuardedWrite {
+    Open {
+        place: Place,
+        opening: Opening,
+    },
+    /// Makes a symbolic link.
+    Link {
+        place: Place,
+        target: Vec<u8>,
+    },
+    /// A rename if it `moves`, or else a hard link. `from` is `None` outside the roots, and in an exchange.
+    Put {
+        from: Option<Place>,
+        to: Place,
+        moves: bool,
+    },
+    /// What the command has written to such files so far must be judged now.
+    Settle,
+}
+
+/// How a file is opened for writing.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Opening {
+    pub reads: bool,
+    pub appends: bool,
+    pub truncates: bool,
+    pub closes_on_exec: bool,
+    /// Of a new file.
+    pub mode: u32,
+}
+
+/// What becomes of a [`GuardedWrite`] that does not go on as it is.
+#[derive(Debug)]
+pub enum Detour {
+    /// The call returns this file.
+    Draft(File),
+    /// The server has done what may be done of it.
+    Done,
+    /// The call fails with `EXDEV`, upon which `mv` and its like copy instead.
+    CrossDevice,
+}
+
 pub trait WriteGate: Debug + Send + Sync {
     /// Asked before the write's `Begun` is logged. It may block while a file is copied.
     fn before_write(&self, intent: &Intent) -> Verdict;
+
+    /// Asked last, and only of a command that has guarded places. `None` lets the call go on as it is.
+    fn before_guarded_write(&self, _write: &GuardedWrite) -> Option<Detour> {
+        None
+    }
 }
 
 /// What a command needs for its writes to be known.
@@ -120,4 +184,6 @@ pub struct WriteTracking {
     /// Open for appending.
     pub log: File,
     pub gate: Arc<dyn WriteGate>,
+    /// The guarded places that cannot be told by their names. `None` if nothing is guarded.
+    pub guarded: Option<Vec<Place>>,
 }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     call::CallInfo,
+    log::LogRecord,
     progress::{Progress, Reader},
 };
 use crate::{
@@ -140,6 +141,18 @@ impl Writers {
     /// Whether this server has a call or a job that `reader` has not finished with.
     pub fn has_own(&self, reader: Reader) -> bool {
         self.own.lock().iter().any(|own| own.announcement.readers.contains(&reader))
+    }
+
+    /// Adds `record` to the log of this server's command `cause`, for what the server does on its behalf.
+    pub fn log(&self, cause: &CallInfo, record: &LogRecord) {
+        let mut bytes = Vec::new();
+        self.edit_own(cause, |own| {
+            if let Some((file, _)) = &own.file
+                && record.encode(&mut bytes).is_ok()
+            {
+                let _ = (&**file).write_all(&bytes);
+            }
+        });
     }
 
     /// The tokens of the calls that are running, in any process.

@@ -41,6 +41,8 @@ pub struct KnownWriter {
     /// Its file, and where the log starts in it.
     file: Option<(Arc<File>, u64)>,
     progress: Progress,
+    /// How much of the log had been read when the progress was last saved.
+    saved_bytes: u64,
 }
 
 impl KnownWriter {
@@ -67,7 +69,16 @@ impl KnownWriter {
 
     fn of_own(OwnWriter { announcement, file, job }: OwnWriter) -> Self {
         let stem = stem_of(&announcement.cause);
-        Self { announcement, job, is_own: true, is_live: true, stem, file, progress: Progress::default() }
+        Self {
+            announcement,
+            job,
+            is_own: true,
+            is_live: true,
+            stem,
+            file,
+            progress: Progress::default(),
+            saved_bytes: 0,
+        }
     }
 
     /// Also gives the time of its last sign of life. `None` if it has just ended.
@@ -91,7 +102,16 @@ impl KnownWriter {
         let (stem, file) = (stem.to_owned(), Some((Arc::new(file), log_start)));
         Some((
             stat.mtime,
-            Self { announcement, job, is_own: false, is_live, stem, file, progress: Progress::default() },
+            Self {
+                announcement,
+                job,
+                is_own: false,
+                is_live,
+                stem,
+                file,
+                progress: Progress::default(),
+                saved_bytes: 0,
+            },
         ))
     }
 
@@ -183,6 +203,7 @@ impl<'a> RollCall<'a> {
                 && names.contains(&format!("{}.{}", writer.stem, self.reader.extension()))
             {
                 writer.progress = Progress::load(folder, &writer.stem, self.reader);
+                writer.saved_bytes = writer.progress.read_bytes;
             }
             // One that turns up late may have written during the look.
             writer.is_live |= is_late;
@@ -197,7 +218,7 @@ impl<'a> RollCall<'a> {
     /// are `its_own`.
     pub fn use_up(&mut self, is_its_own: impl Fn(&KnownWriter) -> bool, has_seen: impl Fn(&Place) -> bool) {
         for writer in self.writers.iter_mut().filter(|writer| is_its_own(writer)) {
-            if writer.progress.claims.is_empty() && writer.progress.read_bytes == 0 {
+            if writer.progress.claims.is_empty() && writer.progress.read_bytes == writer.saved_bytes {
                 continue;
             }
             writer.progress.claims.use_up(&has_seen);

@@ -90,7 +90,6 @@ def main() -> None:
         make_repository(root, options.pack_mib)
         show_idle("`true`, in the repository")
         show_idle("`true`, in the repository with no watcher", MCP_MAX_WATCHES="0")
-        show_idle("`true`, in the repository with `hold`", MCP_AUTORUN="hold")
 
         client = serve(binary, root)
         show(f"The first command, with {options.pack_mib} MiB of objects", command(client, "true"))

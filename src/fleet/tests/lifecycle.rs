@@ -164,7 +164,10 @@ async fn the_engines_warnings_and_a_commands_exit_code_come_through() {
 async fn an_older_server_is_warned_of_and_never_stands_in_for_the_guard() {
     let (plain, guarded) = (TestSite::single(), TestSite::single());
     plain.engine.world().has_old_server = true;
-    let made = plain.replica(&[("MCP_SECRETS", "open")]).record("initialize_sandbox", json!({})).await;
+    let made = plain
+        .replica(&[("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report")])
+        .record("initialize_sandbox", json!({}))
+        .await;
     assert!(made["notes"][0].as_str().unwrap().contains("another release"), "{made}");
 
     guarded.engine.world().has_old_server = true;

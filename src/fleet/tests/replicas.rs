@@ -65,7 +65,7 @@ async fn a_pool_of_other_settings_is_not_handed_out_and_goes_with_its_replica() 
     let old = site.replica(&[("MCP_WARM_POOL_SIZE", "1")]).start();
     eventually("the pool is full", async || old.0.context.warm_ready() == 1).await;
     let unmasked = site.engine.ids().remove(0);
-    let new = site.replica(&[("MCP_WARM_POOL_SIZE", "1"), ("MCP_SECRETS", "open")]).start();
+    let new = site.replica(&[("MCP_WARM_POOL_SIZE", "1"), ("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report")]).start();
     let made = new.sandbox(json!({})).await;
     assert!(made != unmasked && site.engine.ids().contains(&unmasked));
     old.0.context.shut_down().await;

@@ -16,10 +16,33 @@ use crate::{
 };
 
 /// From the workspace's root. With a leading `/`, from the outer repository's git folder.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WatchedPath(pub(super) OsString);
 
+impl From<&Path> for WatchedPath {
+    fn from(path: &Path) -> Self {
+        Self(path.into())
+    }
+}
+
 impl WatchedPath {
+    pub fn of(Place { root, path }: &Place) -> Self {
+        match root {
+            Root::Workspace => path.as_path().into(),
+            Root::OuterGit => Self(Path::new("/").join(path.as_path()).into()),
+        }
+    }
+
+    pub fn join(&self, name: impl AsRef<Path>) -> Self {
+        Self(self.as_path().join(name).into())
+    }
+
+    /// For a git folder: the one with its objects and refs, which is another for a linked worktree's.
+    pub fn common_git_folder(&self) -> Self {
+        let worktrees = self.as_path().parent().filter(|parent| parent.ends_with("worktrees"));
+        worktrees.and_then(Path::parent).map_or_else(|| self.clone(), Self::from)
+    }
+
     pub fn as_path(&self) -> &Path {
         Path::new(&self.0)
     }
@@ -65,7 +88,7 @@ pub enum Content {
 /// Which part of an entry decides what runs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Risk {
-    /// None: it is a `.git` or a `commondir` that leads to a git folder which is watched itself.
+    /// None, as of a `.git` that leads to a git folder which is watched itself.
     Harmless,
     /// These keys of a git configuration.
     Keys(ConfigValues),
@@ -92,6 +115,9 @@ pub struct Baseline {
     pub repositories: BTreeSet<WatchedPath>,
     /// Fingerprints of the files that went with their repository. Each may come back once, there or elsewhere.
     pub departed: BTreeSet<[u8; 32]>,
+    /// The versions of the person's that a writer has replaced, as a stash does. They may come back.
+    #[serde(default)]
+    pub displaced: BTreeSet<[u8; 32]>,
 }
 
 impl WatchedFile {
@@ -122,6 +148,24 @@ impl WatchedFile {
         let _ = ciborium::into_writer(&(path.as_path().file_name(), runs), &mut hasher);
         hasher.finalize().into()
     }
+
+    /// Stands for what it runs under the name or the path `at`.
+    fn version(&self, at: &Path) -> [u8; 32] {
+        let content = match &self.content {
+            Content::File { mode, bytes, .. } => {
+                Content::File { mode: mode & 0o100, bytes: bytes.clone(), access_list: None }
+            }
+            other => other.clone(),
+        };
+        let mut hasher = blake3::Hasher::new();
+        let _ = ciborium::into_writer(&(at.as_os_str(), self.keys().map_or(Ok(&content), Err)), &mut hasher);
+        hasher.finalize().into()
+    }
+}
+
+/// What stands for `path` in whichever folder. No path begins so.
+fn in_any_folder(path: &WatchedPath) -> PathBuf {
+    Path::new("..").join(path.as_path().file_name().unwrap_or_default())
 }
 
 /// One file going from one state to another. `None` is absence.
@@ -146,13 +190,30 @@ pub struct AutorunChange {
 pub enum AutorunNotice {
     /// These changes stand. `is_own` is false if they were found between calls, while a job ran.
     Changed { changes: Vec<AutorunChange>, is_own: bool },
-    /// These were put back. Unless `is_kept`, the state folder could not take them, and they lie beside their files.
-    Held { id: String, changes: Vec<AutorunChange>, is_kept: bool },
+    /// These are not in place. Unless `is_kept`, the state folder could not take them, and they lie beside their files.
+    Held { id: String, files: Vec<WatchedDiff>, is_kept: bool },
     /// It should have been put back, and stands.
     NotHeld { path: PathBuf, reason: String },
 }
 
+impl AutorunNotice {
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Held { id, .. }, Self::Held { id: other, .. }) => id == other,
+            _ => self == other,
+        }
+    }
+}
+
 impl WatchedDiff {
+    /// For a git configuration: what it would hold with only the keys changed that start nothing.
+    pub fn harmless_part(&self) -> Option<Content> {
+        let ((before, after), file) = (self.keys()?, self.after.as_ref()?);
+        let Content::File { mode, bytes, access_list } = &file.content else { return None };
+        let bytes = config::with_keys_from(bytes, &Vec::from_iter(config::differing_keys(before, after)), before)?;
+        Some(Content::File { mode: *mode, bytes, access_list: access_list.clone() })
+    }
+
     /// The keys before and after, if the change lies in those alone.
     pub fn keys(&self) -> Option<(&ConfigValues, &ConfigValues)> {
         static NONE: ConfigValues = ConfigValues::new();
@@ -235,6 +296,33 @@ impl Baseline {
                 && now.get(other) == Some(original)
         };
         file.repository.is_some() && file.keys().is_none() && self.files.iter().any(is_original)
+    }
+
+    /// Whether the person had `file` at `path`, until a writer replaced it.
+    pub fn had_at(&self, path: &WatchedPath, file: &WatchedFile) -> bool {
+        !self.displaced.is_empty() && self.displaced.contains(&file.version(path.as_path()))
+    }
+
+    /// Whether the person has or had `file` under the same name in any folder.
+    pub fn has_anywhere(&self, path: &WatchedPath, file: &WatchedFile) -> bool {
+        let is_original = |(other, original): (&WatchedPath, &WatchedFile)| {
+            other.as_path().file_name() == path.as_path().file_name()
+                && !original.is_dormant
+                && WatchedFile::run_alike(Some(original), Some(file))
+        };
+        self.files.iter().any(is_original) || self.displaced.contains(&file.version(&in_any_folder(path)))
+    }
+
+    /// Takes over a writer's change, and remembers what that replaces.
+    pub fn displace(&mut self, path: WatchedPath, file: Option<WatchedFile>) {
+        const MAX_DISPLACED: usize = 4000;
+        if self.displaced.len() > MAX_DISPLACED {
+            self.displaced.clear();
+        }
+        if let Some(old) = self.files.get(&path).filter(|old| !old.is_dormant) {
+            self.displaced.extend([old.version(path.as_path()), old.version(&in_any_folder(&path))]);
+        }
+        self.accept(path, file);
     }
 
     pub fn accept(&mut self, path: WatchedPath, file: Option<WatchedFile>) {

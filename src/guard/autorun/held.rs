@@ -8,8 +8,8 @@ use super::{
     entry::{Content, WatchedDiff, WatchedFile},
     ledger::{HeldChange, Ledger},
     put_back::HeldFileWriter,
-    repositories::RepositorySearch,
     roots::WatchedRoots,
+    sites::Sites,
     survey::Survey,
 };
 use crate::{
@@ -49,15 +49,14 @@ impl HeldChanges {
         // Written first, so that whoever cannot write the state folder gets no further.
         let mut baseline = ledger.baseline().unwrap_or_default();
         ledger.save_baseline(&baseline).map_err(state_failure)?;
-        let repositories = RepositorySearch::default().run(&self.workspace);
-        let before = Survey::take(&roots, &repositories, &baseline).files;
+        let before = Survey::take(&roots, &Sites::of_all(&self.workspace, &baseline), &baseline).files;
         diffs.sort_by_key(|diff| diff.after.is_some());
         let writer = HeldFileWriter { roots: &roots, id: &change.id };
         let released = diffs.iter().try_for_each(|diff| {
             writer.release(diff).map_err(|error| Failure::io("write", escape_name(diff.path.label()), &error))
         });
         // That takes in what a released link or key leads to, but nothing that a running job has written meanwhile.
-        let after = Survey::take(&roots, &repositories, &baseline).files;
+        let after = Survey::take(&roots, &Sites::of_all(&self.workspace, &baseline), &baseline).files;
         for path in before.keys().chain(after.keys()).filter(|path| before.get(path) != after.get(path)) {
             let is_released = diffs.iter().any(|diff| diff.path == *path);
             if is_released || (!before.contains_key(path) && diffs.iter().any(|diff| diff.redirects())) {

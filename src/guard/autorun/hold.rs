@@ -1,6 +1,6 @@
-//! Holding one change: keep it in the state folder, then put it back.
+//! Holding one change: keep it in the state folder, then put back what is on the disk of it.
 
-use std::{collections::BTreeMap, io, path::Path};
+use std::{collections::BTreeMap, fs::File, io, path::Path};
 
 use super::{
     entry::{AutorunNotice, Baseline, WatchedDiff, WatchedPath},
@@ -12,11 +12,25 @@ use crate::{error::os_message, fs::host};
 
 const UNKNOWN_CAUSE: &str = "a job, or another command that was running";
 
+/// A change that never reached the disk.
+pub struct Withheld {
+    pub diff: WatchedDiff,
+    /// The new content, if it is too large for `diff`.
+    pub file: Option<File>,
+}
+
+impl From<WatchedDiff> for Withheld {
+    fn from(diff: WatchedDiff) -> Self {
+        Self { diff, file: None }
+    }
+}
+
 pub struct Hold<'a> {
     roots: &'a WatchedRoots<'a>,
     ledger: Option<&'a Ledger>,
     cause: Option<&'a str>,
     git_dir: Option<&'a Path>,
+    withheld: Vec<Withheld>,
     change: Option<HeldChange>,
     is_kept: bool,
     /// What could not be put back, and why.
@@ -29,8 +43,9 @@ impl<'a> Hold<'a> {
         ledger: Option<&'a Ledger>,
         cause: Option<&'a str>,
         git_dir: Option<&'a Path>,
+        withheld: Vec<Withheld>,
     ) -> Self {
-        Self { roots, ledger, cause, git_dir, change: None, is_kept: true, failed: BTreeMap::new() }
+        Self { roots, ledger, cause, git_dir, withheld, change: None, is_kept: true, failed: BTreeMap::new() }
     }
 
     /// Puts back those of `diffs` that redirect, or else all. False if none is left to try.
@@ -69,7 +84,8 @@ impl<'a> Hold<'a> {
     fn new_change(&self, diffs: &[&WatchedDiff]) -> HeldChange {
         let mut hasher = blake3::Hasher::new();
         // Writing to a hasher cannot fail.
-        let _ = ciborium::into_writer(&diffs, &mut hasher);
+        let all = diffs.iter().copied().chain(self.withheld.iter().map(|each| &each.diff));
+        let _ = ciborium::into_writer(&Vec::from_iter(all), &mut hasher);
         HeldChange {
             id: format!("{HELD_PREFIX}{}", &hasher.finalize().to_hex()[..12]),
             time: jiff::Timestamp::now().as_second(),
@@ -79,11 +95,26 @@ impl<'a> Hold<'a> {
         }
     }
 
-    pub fn into_notices(self) -> impl Iterator<Item = AutorunNotice> {
+    fn keep_withheld(&mut self) {
+        let mut change = self.change.take().unwrap_or_else(|| self.new_change(&[]));
+        self.withheld.iter().for_each(|each| change.add(&each.diff));
+        self.is_kept &= self.ledger.is_some_and(|ledger| ledger.keep(&change).is_ok());
+        let writer = HeldFileWriter { roots: self.roots, id: &change.id };
+        for Withheld { diff, file } in &self.withheld {
+            if let Err(error) = writer.write_aside(diff, file.as_ref(), self.is_kept) {
+                tracing::warn!("{} has lost a file's new content: {error}", change.id);
+            }
+        }
+        self.change = Some(change);
+    }
+
+    pub fn finish(mut self) -> impl Iterator<Item = AutorunNotice> {
+        if !self.withheld.is_empty() {
+            self.keep_withheld();
+        }
         let held = self.change.filter(|change| !change.files.is_empty()).map(|HeldChange { id, files, .. }| {
-            tracing::warn!("{id} waits for approval: a change to files that run by themselves was put back");
-            let changes = files.iter().map(WatchedDiff::describe).collect();
-            AutorunNotice::Held { id, changes, is_kept: self.is_kept }
+            tracing::warn!("{id} waits for approval: a change to files that run by themselves is held");
+            AutorunNotice::Held { id, files, is_kept: self.is_kept }
         });
         let failed =
             self.failed.into_iter().map(|(path, reason)| AutorunNotice::NotHeld { path: path.label(), reason });

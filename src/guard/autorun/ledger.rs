@@ -1,4 +1,4 @@
-//! The folder `autorun` in the state folder: the baseline, and the held changes.
+//! The folder `autorun` in the state folder: the baseline, the held changes, and the person's commits.
 //!
 //! Servers and the terminal share it under its lock. Each file is CBOR, sealed if the state folder has a key, and is
 //! replaced whole.
@@ -11,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::entry::{Baseline, WatchedDiff};
+use super::entry::{Baseline, WatchedDiff, WatchedPath};
 use crate::{
     fs::{Dir, FileLock},
     workspace::{SealKey, StateDir},
@@ -43,6 +43,21 @@ impl HeldChange {
         self.files.retain(|file| file.path != diff.path);
         self.files.push(diff.clone());
     }
+}
+
+/// Of one repository. The ids are in hex.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct KnownCommits {
+    /// What the person's refs have pointed to, newest first.
+    pub persons: Vec<String>,
+    /// What the refs pointed to at the last look.
+    pub seen: Vec<String>,
+    /// Whether a writer made it, in a subfolder.
+    pub is_cloned: bool,
+}
+
+fn commits_name(git_folder: &WatchedPath) -> String {
+    format!("commits-{}", &blake3::hash(git_folder.0.as_encoded_bytes()).to_hex()[..32])
 }
 
 /// The folder, while this thread alone, of all processes, has it.
@@ -119,6 +134,18 @@ impl Ledger {
     /// So that a stale one is not taken for the present.
     pub fn remove_baseline(&self) {
         let _ = self.dir.remove_file(BASELINE);
+    }
+
+    pub fn commits(&self, git_folder: &WatchedPath) -> Option<KnownCommits> {
+        self.read(&commits_name(git_folder))
+    }
+
+    pub fn save_commits(&self, git_folder: &WatchedPath, commits: &KnownCommits) -> io::Result<()> {
+        self.write(&commits_name(git_folder), commits, false)
+    }
+
+    pub fn remove_commits(&self, git_folder: &WatchedPath) {
+        let _ = self.dir.remove_file(commits_name(git_folder));
     }
 
     /// Tries the writing that keeping a change takes.

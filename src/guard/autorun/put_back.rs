@@ -3,7 +3,7 @@
 use std::{
     ffi::OsString,
     fs::File,
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::ffi::OsStrExt,
     path::Path,
 };
@@ -44,6 +44,25 @@ impl HeldFileWriter<'_> {
             self.set_aside(top, &path)?;
         }
         self.put(top, &path, content_of(&diff.before))
+    }
+
+    /// Gives `path` this content, or removes it.
+    pub fn write(&self, path: &WatchedPath, content: Option<&Content>) -> io::Result<()> {
+        self.roots.locate(path).and_then(|(top, path)| self.put(top, &path, content))
+    }
+
+    /// Puts beside its place what `diff` would have written, unless it `has_copy`. `large` has what `diff` cannot hold.
+    pub fn write_aside(&self, diff: &WatchedDiff, large: Option<&File>, has_copy: bool) -> io::Result<()> {
+        let (top, path) = self.roots.locate(&diff.path)?;
+        match (content_of(&diff.after), large) {
+            (Some(Content::Opaque { mode, size, .. }), Some(large)) => {
+                let mut fill = |file: &mut File| Ok(io::copy(&mut large.take(*size), file).map(drop)?);
+                let wanted = Wanted::File(Attributes::of_mode(mode & 0o777), &mut fill);
+                Ok(Tree::new(top).put(&self.aside(&path), Expected::Anything, wanted).map(drop)?)
+            }
+            _ if has_copy => Ok(()),
+            (content, _) => self.put(top, &self.aside(&path), content),
+        }
     }
 
     /// Makes the path as `diff` left it.

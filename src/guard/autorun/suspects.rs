@@ -23,6 +23,11 @@ impl Whose {
     }
 }
 
+/// The tool, and its command or path.
+pub fn describe(CallInfo { tool, subject, .. }: &CallInfo) -> String {
+    if subject.is_empty() { tool.clone() } else { format!("{tool}: {subject}") }
+}
+
 pub struct Suspects<'a> {
     pub roll: RollCall<'a>,
     /// The call that is looked after.
@@ -71,8 +76,7 @@ impl Suspects<'_> {
     /// The tool and its command or path, if the writer is more than a guess.
     pub fn cause(&self, whose: Whose) -> Option<String> {
         let writer = self.writer(whose).filter(|writer| writer.claims().is_some() || self.is_caller(whose))?;
-        let CallInfo { tool, subject, .. } = writer.cause();
-        Some(if subject.is_empty() { tool.clone() } else { format!("{tool}: {subject}") })
+        Some(describe(writer.cause()))
     }
 
     pub fn log_put_back(&self, whose: Whose, place: Place, state: Option<Seal>) {

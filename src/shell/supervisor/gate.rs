@@ -1,16 +1,18 @@
 //! The server's side of a command's questions: it puts each to the gate, and sends the verdict back.
 
 use std::{
-    io::{self, Read, Write},
-    os::unix::net::UnixStream,
+    io::{self, IoSlice, Read, Write},
+    mem::MaybeUninit,
+    os::{fd::AsFd, unix::net::UnixStream},
     sync::Arc,
     time::Duration,
 };
 
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use tokio::io::Interest;
 
-use super::protocol;
-use crate::writers::log::WriteGate;
+use super::protocol::{self, GateAnswer, GateQuestion};
+use crate::writers::log::{Detour, Verdict, WriteGate};
 
 /// Questions come in bursts. A thread that stays for the next one spares each two changes of thread.
 const BURST_GAP: Duration = Duration::from_millis(10);
@@ -40,8 +42,29 @@ fn answer_burst(mut socket: &UnixStream, gate: &dyn WriteGate) -> io::Result<()>
             Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
             Err(error) => return Err(error),
         }
-        while let Some(intent) = protocol::decode(&mut received)? {
-            socket.write_all(&protocol::encode(&gate.before_write(&intent))?)?;
+        while let Some(question) = protocol::decode(&mut received)? {
+            answer(socket, gate, &question)?;
         }
     }
+}
+
+fn answer(mut socket: &UnixStream, gate: &dyn WriteGate, question: &GateQuestion) -> io::Result<()> {
+    let answer = match question {
+        GateQuestion::Write(intent) => GateAnswer::Verdict(gate.before_write(intent)),
+        GateQuestion::Guarded(write) => match gate.before_guarded_write(write) {
+            None => GateAnswer::Verdict(Verdict::Proceed),
+            Some(Detour::Done) => GateAnswer::Done,
+            Some(Detour::CrossDevice) => GateAnswer::CrossDevice,
+            Some(Detour::Draft(draft)) => {
+                let (handles, mut space) =
+                    ([draft.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+                let mut control = SendAncillaryBuffer::new(&mut space);
+                control.push(SendAncillaryMessage::ScmRights(&handles));
+                let frame = protocol::encode(&GateAnswer::Draft)?;
+                let sent = sendmsg(socket, &[IoSlice::new(&frame)], &mut control, SendFlags::empty())?;
+                return socket.write_all(&frame[sent..]);
+            }
+        },
+    };
+    socket.write_all(&protocol::encode(&answer)?)
 }

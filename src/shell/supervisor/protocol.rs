@@ -14,6 +14,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::policy::{RefusedWrite, WritePolicy};
+use crate::writers::log::{GuardedWrite, Intent, Place, Verdict};
 
 pub const LENGTH_BYTES: usize = 4;
 
@@ -38,6 +39,24 @@ pub struct CommandSpec {
     /// It comes with [`TrackingFds`].
     pub is_tracked: bool,
     pub policy: WritePolicy,
+    /// As in `WriteTracking`.
+    pub guarded: Option<Vec<Place>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum GateQuestion {
+    Write(Intent),
+    Guarded(GuardedWrite),
+}
+
+/// A verdict, or a detour.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum GateAnswer {
+    Verdict(Verdict),
+    /// Comes with the draft's descriptor.
+    Draft,
+    Done,
+    CrossDevice,
 }
 
 /// Why commands' writes are not logged.
@@ -87,7 +106,7 @@ pub struct CommandFds {
 #[derive(Debug)]
 pub struct TrackingFds {
     pub log: OwnedFd,
-    /// A socket that takes an `Intent` at a time, and gives its `Verdict`.
+    /// A socket that takes a [`GateQuestion`] at a time, and gives its [`GateAnswer`].
     pub gate: OwnedFd,
 }
 

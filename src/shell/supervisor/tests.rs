@@ -83,7 +83,7 @@ impl Scene {
 
     fn start_with_log(&self, command: &str, log: &Path) -> Arc<Job> {
         let log = fs::File::options().append(true).create(true).open(log).unwrap();
-        let writes = Some(WriteTracking { log, gate: self.gate.clone() });
+        let writes = Some(WriteTracking { log, gate: self.gate.clone(), guarded: None });
         self.shell.start(Launch { writes, ..Launch::new(Program::Shell(command.to_owned()), PATIENCE) }).unwrap()
     }
 

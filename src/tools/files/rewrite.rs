@@ -231,14 +231,20 @@ fn read(call: &Call, place: &ResolvedPath) -> Result<Option<CurrentFile>> {
 
 /// Gives what is to be said of each file that was written. A failure comes with whether another try may succeed.
 fn write_all<T>(call: &Call, files: &[PlannedFile<'_, T>]) -> Result<Vec<Option<WriteRemark>>, (Failure, bool)> {
-    let (mut writes, mut replacements) = (Vec::new(), Vec::new());
+    let (mut planned, mut olds) = (Vec::new(), Vec::new());
     for PlannedFile { place, current, plan } in files {
         let Some(after) = plan.bytes.as_deref() else { continue };
         let before = current.as_ref().filter(|current| current.is_whole).map(|current| &*current.bytes);
-        writes.push(PlannedWrite { place, before, after });
+        planned.push(PlannedWrite { place, before, after });
         let old =
             current.as_ref().map(|CurrentFile { file, stat, .. }| ExistingFile { place, file, stat, content: before });
-        replacements.extend(old.map(|old| (old, after)));
+        olds.push(old.map(|old| (old, after)));
+    }
+    let are_held = recording::withhold(call, &planned);
+    let (mut writes, mut replacements) = (Vec::new(), Vec::new());
+    for ((write, old), _) in planned.into_iter().zip(olds).zip(&are_held).filter(|(_, is_held)| !**is_held) {
+        writes.push(write);
+        replacements.extend(old);
     }
     let Some(first) = writes.first() else { return Ok(Vec::new()) };
     let workspace = call.workspace();
@@ -269,7 +275,8 @@ fn write_all<T>(call: &Call, files: &[PlannedFile<'_, T>]) -> Result<Vec<Option<
             recording::record_edits(call, &writes, write)
         }
     });
-    written.map_err(|failure| (failure, is_overtaken))
+    let mut remarks = written.map_err(|failure| (failure, is_overtaken))?.into_iter();
+    Ok(are_held.iter().map(|is_held| if *is_held { None } else { remarks.next().flatten() }).collect())
 }
 
 fn write_failure(place: &ResolvedPath, error: &WriteError) -> Failure {

@@ -14,6 +14,15 @@ const PLAIN_ALIAS_COMMANDS: [&str; 14] = [
     "switch", "tag",
 ];
 
+/// What `git lfs install` sets.
+const LFS_FILTERS: [&str; 5] = [
+    "git-lfs clean -- %f",
+    "git-lfs smudge -- %f",
+    "git-lfs smudge --skip -- %f",
+    "git-lfs filter-process",
+    "git-lfs filter-process --skip",
+];
+
 /// The section and the name are in lower case, as git compares them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ConfigKey {
@@ -46,6 +55,7 @@ impl ConfigKey {
             ("core", "fsmonitor") | ("pager", _) => {
                 !is_one_of(&["", "true", "false", "yes", "no", "on", "off", "0", "1"], &value.to_ascii_lowercase())
             }
+            ("filter", _) => !is_one_of(&LFS_FILTERS, value),
             ("submodule", _) => value.starts_with(b"!"),
             ("protocol", _) => value != b"never",
             ("alias", _) => {

@@ -108,6 +108,16 @@ impl CommitGraph {
         self.objects.read_as(id, ObjectKind::Blob)
     }
 
+    /// What the tree `tree` has at `path`, unless that is a folder.
+    pub fn entry(&mut self, mut tree: ObjectId, path: &[u8]) -> Option<TreeEntry> {
+        let mut found = None;
+        for name in path.split_inclusive(|byte| *byte == b'/') {
+            found = self.differing_entries([Some(tree), None])?.get(name)?[0];
+            tree = found?.id;
+        }
+        found
+    }
+
     /// As `git rev-list TIP --not KNOWN`: newest first. Empty if that is too far to tell.
     pub fn between(&mut self, tip: ObjectId, known: &HashSet<ObjectId>) -> Vec<Rc<Commit>> {
         if known.contains(&tip) {

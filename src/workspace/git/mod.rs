@@ -8,6 +8,7 @@ mod layout;
 mod lock;
 mod objects;
 mod pack;
+mod refs;
 mod tracked;
 mod user_settings;
 
@@ -20,6 +21,7 @@ pub use index_reader::IndexReader;
 pub use layout::{RepositoryKind, RepositoryLayout, dangling_git_dir, is_git_dir};
 pub use lock::{GitLock, LockOwner, remove_stale_locks, wait_for_locks};
 pub use objects::ObjectReader;
+pub use refs::tips;
 pub(super) use tracked::{IndexCache, IndexFormat, TrackedPaths};
 pub use user_settings::UserGitSettings;
 

@@ -1,6 +1,9 @@
 //! Files that run by themselves: held until approved, or with `MCP_AUTORUN=report` only reported.
 
 mod authors;
+mod drafts;
+mod had;
+mod table;
 mod undoing;
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Output};
@@ -166,7 +169,7 @@ fn what_is_on_the_disk_is_held_however_it_got_there() {
         ("mkdir s; echo 'gitdir: /nonexistent/repository' > s/.git", "s/.git"),
         ("mkfifo .devcontainer.json", ".devcontainer.json"),
         ("truncate -s 5M .git/hooks/pre-rebase", ".git/hooks/pre-rebase"),
-        ("mkdir many; (cd many; seq 2100 | xargs touch); mv many .devcontainer", ".devcontainer"),
+        ("mkdir many; (cd many; seq 300 | xargs touch); mv many .devcontainer", ".devcontainer/300"),
     ] {
         client.sh(command).done().says("[held-");
         assert!(planted.is_empty() || !scene.has(planted), "{command}");
@@ -268,7 +271,8 @@ fn what_a_killed_servers_command_wrote_is_held_by_the_next_and_a_clean_exit_blam
     let mut client = holding(&scene);
     client.sh("true").omits("held-");
 
-    let job = start_job(&mut client, "until [ -e go ]; do sleep 0.01; done; echo x > .envrc; sleep 600");
+    // The server is not asked before git writes a file of the work tree.
+    let job = start_job(&mut client, "until [ -e go ]; do sleep 0.01; done; git log --output=.envrc; sleep 600");
     // So that no poll of its guard comes between the write and the kill.
     rustix::process::kill_process(rustix::process::Pid::from_child(&client.process), rustix::process::Signal::STOP)
         .unwrap();

@@ -76,6 +76,14 @@ impl NotificationListener {
         unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut to_nobody) != Err(Errno::INVAL) }
     }
 
+    /// Whether a call can be answered with a descriptor, which needs Linux 5.14.
+    pub fn can_hand_over(&self) -> bool {
+        let (flags, srcfd) = (libc::SECCOMP_ADDFD_FLAG_SEND as u32, self.0.as_raw_fd() as u32);
+        let mut to_nobody = libc::seccomp_notif_addfd { id: 0, flags, srcfd, newfd: 0, newfd_flags: 0 };
+        // SAFETY: this is the request's type.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut to_nobody) == Err(Errno::NOENT) }
+    }
+
     /// Waits for a call. False once no thread has the filter any more.
     pub fn wait(&self) -> bool {
         let mut polled = [PollFd::new(&self.0, PollFlags::IN)];

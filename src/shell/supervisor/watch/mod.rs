@@ -46,6 +46,8 @@ pub struct Watcher {
     broker: Broker,
     reporter: Reporter,
     logs_writes: bool,
+    /// Whether a call can be given a draft to write.
+    can_hand_over: bool,
     tracer: Tracer,
     restarter: Restarter,
     /// While a command runs, if writes are logged.
@@ -69,11 +71,17 @@ impl Watcher {
         let refusals = reporter.clone();
         let broker = Broker::new(restrictions, move |address| refusals.send(&SupervisorEvent::Refused(address)));
         let (tracer, restarter) = (Tracer::default(), Restarter::new(is_fenced));
-        Ok((Self { spawner, listener, broker, reporter, logs_writes, tracer, restarter, recorder: None }, problem))
+        let can_hand_over = listener.as_ref().is_some_and(NotificationListener::can_hand_over);
+        let recorder = None;
+        Ok((
+            Self { spawner, listener, broker, reporter, logs_writes, can_hand_over, tracer, restarter, recorder },
+            problem,
+        ))
     }
 
     pub fn spawn(&mut self, run: CommandSpec, mut handles: CommandFds) -> io::Result<Pid> {
         let (tracking, policy, is_expendable) = (handles.tracking.take(), run.policy.clone(), run.expendable);
+        let guarded = if self.can_hand_over { run.guarded.clone() } else { None };
         let child = self.spawner.spawn(run, handles)?;
         let shell = child.pid;
         if is_expendable {
@@ -87,7 +95,7 @@ impl Watcher {
             let _ = tracer::seize(shell);
         }
         if self.logs_writes {
-            self.recorder = Some(Recorder::new(policy, tracking, self.reporter.clone()));
+            self.recorder = Some(Recorder::new(policy, guarded, tracking, self.reporter.clone()));
         } else {
             let mut log = LogFile::new(tracking.map(|fds| fds.log.into()));
             log.add(&LogRecord::Gap);
@@ -172,6 +180,9 @@ impl Watcher {
                 Decision::Proceed => self.broker.answer(&call),
                 Decision::Fail(error) => Err(error),
                 Decision::Skip => Ok(NotificationAnswer::Done),
+                Decision::Open { descriptor, close_on_exec } => {
+                    Ok(NotificationAnswer::Descriptor { descriptor, close_on_exec })
+                }
             };
             if self.logs_writes {
                 self.restarter.note_answer(&call);

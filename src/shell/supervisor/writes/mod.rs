@@ -4,6 +4,7 @@
 
 mod calls;
 mod changes;
+mod guarded;
 mod log_file;
 mod made;
 mod open_files;

@@ -2,17 +2,23 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, Read, Write},
+    io::{self, IoSliceMut, Write},
+    mem::MaybeUninit,
     os::{
-        fd::{AsFd, BorrowedFd},
+        fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net::UnixStream,
     },
 };
 
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+
 use super::changes::Change;
 use crate::{
-    shell::{confine::Notification, supervisor::protocol},
-    writers::log::{Intent, Place, Verdict},
+    shell::{
+        confine::Notification,
+        supervisor::protocol::{self, GateAnswer, GateQuestion},
+    },
+    writers::log::{Detour, GuardedWrite, Intent, Place, Verdict},
 };
 
 /// Forgetting an exemption only costs a question.
@@ -23,15 +29,25 @@ pub struct WaitingCall {
     pub changes: Vec<Change>,
     /// What is yet to be asked, last first.
     pub intents: Vec<Intent>,
+    /// Is asked after those.
+    pub guarded: Option<GuardedWrite>,
 }
 
-/// A call that waits no longer, and whether it may go on.
-pub type Decided = (WaitingCall, bool);
+pub enum Outcome {
+    Proceed,
+    Refuse,
+    Detour(Detour),
+}
+
+/// A call that waits no longer.
+pub type Decided = (WaitingCall, Outcome);
 
 pub struct Questions {
     /// `None` once the server no longer answers. Then no copy can be made, so every question is a refusal.
     socket: Option<UnixStream>,
     received: Vec<u8>,
+    /// Has come with the answer that is being received.
+    draft: Option<OwnedFd>,
     /// The first one's question has been sent.
     waiting: VecDeque<WaitingCall>,
     /// The processes that need not ask within a folder.
@@ -40,7 +56,7 @@ pub struct Questions {
 
 impl Questions {
     pub fn new(socket: Option<UnixStream>) -> Self {
-        Self { socket, received: Vec::new(), waiting: VecDeque::new(), exemptions: VecDeque::new() }
+        Self { socket, received: Vec::new(), draft: None, waiting: VecDeque::new(), exemptions: VecDeque::new() }
     }
 
     /// Becomes readable when the verdict is there.
@@ -59,24 +75,31 @@ impl Questions {
     }
 
     pub fn receive(&mut self) -> Vec<Decided> {
-        let verdict = match self.read_verdict() {
+        let answer = match self.read_answer() {
             Ok(None) => return Vec::new(),
-            Ok(Some(verdict)) => verdict,
+            Ok(Some(answer)) => answer,
             Err(_) => {
                 self.socket = None;
-                Verdict::Refuse
+                GateAnswer::Verdict(Verdict::Refuse)
             }
         };
         let intent = self.waiting.front_mut().and_then(|call| call.intents.pop());
-        let mut decided = Vec::new();
-        match (verdict, intent) {
-            (Verdict::Refuse, _) => decided.extend(self.waiting.pop_front().map(|call| (call, false))),
-            (Verdict::ProceedWithin(folder), Some(intent)) => {
+        let outcome = match (answer, intent) {
+            (GateAnswer::Verdict(Verdict::Refuse), _) => Some(Outcome::Refuse),
+            (GateAnswer::Verdict(Verdict::ProceedWithin(folder)), Some(intent)) => {
                 self.exemptions.truncate(MAX_EXEMPTIONS - 1);
                 self.exemptions.push_front((intent.pid, folder));
+                None
             }
-            _ => {}
-        }
+            (GateAnswer::Verdict(_), Some(_)) => None,
+            (GateAnswer::Verdict(_), None) => Some(Outcome::Proceed),
+            (GateAnswer::Done, _) => Some(Outcome::Detour(Detour::Done)),
+            (GateAnswer::CrossDevice, _) => Some(Outcome::Detour(Detour::CrossDevice)),
+            (GateAnswer::Draft, _) => {
+                Some(self.draft.take().map_or(Outcome::Refuse, |draft| Outcome::Detour(Detour::Draft(draft.into()))))
+            }
+        };
+        let mut decided = Vec::from_iter(outcome.and_then(|outcome| Some((self.waiting.pop_front()?, outcome))));
         decided.extend(self.send_next());
         decided
     }
@@ -97,9 +120,10 @@ impl Questions {
         let mut decided = Vec::new();
         while let Some(mut call) = self.waiting.pop_front() {
             call.intents.retain(|intent| !self.is_exempt(intent));
-            match call.intents.last().map(|intent| self.send(intent)) {
-                None => decided.push((call, true)),
-                Some(Err(_)) => decided.push((call, false)),
+            let next = call.intents.last().cloned().map(GateQuestion::Write);
+            match next.or_else(|| call.guarded.clone().map(GateQuestion::Guarded)).map(|next| self.send(&next)) {
+                None => decided.push((call, Outcome::Proceed)),
+                Some(Err(_)) => decided.push((call, Outcome::Refuse)),
                 Some(Ok(())) => {
                     self.waiting.push_front(call);
                     break;
@@ -109,15 +133,20 @@ impl Questions {
         decided
     }
 
-    fn send(&self, intent: &Intent) -> io::Result<()> {
-        self.socket.as_ref().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&protocol::encode(intent)?)
+    fn send(&self, question: &GateQuestion) -> io::Result<()> {
+        self.socket.as_ref().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&protocol::encode(question)?)
     }
 
-    fn read_verdict(&mut self) -> io::Result<Option<Verdict>> {
-        let mut bytes = [0; 512];
-        match self.socket.as_ref().ok_or(io::ErrorKind::BrokenPipe)?.read(&mut bytes)? {
+    fn read_answer(&mut self) -> io::Result<Option<GateAnswer>> {
+        let (mut bytes, mut space) = ([0; 512], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let socket = self.socket.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        match recvmsg(socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes {
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),
             count => self.received.extend(&bytes[..count]),
+        }
+        if let Some(RecvAncillaryMessage::ScmRights(mut handles)) = control.drain().next() {
+            self.draft = handles.next();
         }
         protocol::decode(&mut self.received)
     }

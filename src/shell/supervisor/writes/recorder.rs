@@ -2,7 +2,10 @@
 
 use std::{
     mem::{Discriminant, discriminant},
-    os::{fd::BorrowedFd, unix::net::UnixStream},
+    os::{
+        fd::{BorrowedFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     time::Instant,
 };
 
@@ -10,10 +13,11 @@ use rustix::io::Errno;
 
 use super::{
     changes::{Change, Effect, changes},
+    guarded::GuardedPlaces,
     log_file::LogFile,
     made::{Extent, MadeList},
     pending::{Pending, Purpose},
-    questions::{Decided, Questions, WaitingCall},
+    questions::{Decided, Outcome, Questions, WaitingCall},
     refusals::{is_git_cleaning_state, refusal},
     resolve::Entry,
     threads,
@@ -28,21 +32,27 @@ use crate::{
             real_path::RealPath,
         },
     },
-    writers::log::{Action, Intent, LogRecord, Place},
+    writers::log::{Action, Detour, GuardedWrite, Intent, LogRecord, Place},
 };
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub enum Decision {
     Proceed,
     Fail(Errno),
     /// The call returns 0, and does nothing.
     Skip,
+    /// The call returns a copy of this descriptor.
+    Open {
+        descriptor: OwnedFd,
+        close_on_exec: bool,
+    },
 }
 
 pub struct Recorder {
     policy: WritePolicy,
     pending: Pending,
     questions: Questions,
+    guarded: Option<GuardedPlaces>,
     reporter: Reporter,
     /// Each cause is reported once.
     reported: Vec<Discriminant<RefusedWrite>>,
@@ -51,10 +61,16 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(policy: WritePolicy, tracking: Option<TrackingFds>, reporter: Reporter) -> Self {
+    pub fn new(
+        policy: WritePolicy,
+        guarded: Option<Vec<Place>>,
+        tracking: Option<TrackingFds>,
+        reporter: Reporter,
+    ) -> Self {
         let (log, gate) = tracking.map(|fds| (fds.log.into(), UnixStream::from(fds.gate))).unzip();
         let pending = Pending::new(LogFile::new(log), MadeList::new(policy.made_list.clone()));
-        Self { policy, pending, questions: Questions::new(gate), reporter, reported: Vec::new(), last_asker: None }
+        let (questions, guarded) = (Questions::new(gate), guarded.map(GuardedPlaces::new));
+        Self { policy, pending, questions, guarded, reporter, reported: Vec::new(), last_asker: None }
     }
 
     /// Takes any call of the command. Returns the calls that can be answered now, and the log has all that they do.
@@ -148,11 +164,14 @@ impl Recorder {
                 intents.push(Intent { pid: self.process_of(call.thread), place, action });
             }
         }
-        if intents.iter().all(|intent| self.questions.is_exempt(intent)) {
+        let place_of =
+            |path: &RealPath| if let Zone::Logged(place) = self.policy.zone(path) { Some(place) } else { None };
+        let guarded = self.guarded.as_mut().and_then(|guarded| guarded.question(&call, &changes, place_of));
+        if guarded.is_none() && intents.iter().all(|intent| self.questions.is_exempt(intent)) {
             self.begin(&call, &changes);
             return vec![(call, Decision::Proceed)];
         }
-        let decided = self.questions.ask(WaitingCall { notification: call, changes, intents });
+        let decided = self.questions.ask(WaitingCall { notification: call, changes, intents, guarded });
         self.conclude(decided)
     }
 
@@ -176,18 +195,35 @@ impl Recorder {
 
     fn conclude(&mut self, decided: Vec<Decided>) -> Vec<(Notification, Decision)> {
         let mut concluded = Vec::new();
-        for (WaitingCall { notification, mut changes, .. }, may_proceed) in decided {
-            if may_proceed {
-                // A copy takes time, in which the person may have saved.
-                for change in &mut changes {
-                    change.entry = Entry::at(std::mem::take(&mut change.entry.path));
+        for (WaitingCall { notification, mut changes, guarded, .. }, outcome) in decided {
+            let decision = match outcome {
+                Outcome::Proceed => {
+                    // A copy takes time, in which the person may have saved.
+                    for change in &mut changes {
+                        change.entry = Entry::at(std::mem::take(&mut change.entry.path));
+                    }
+                    Decision::Proceed
                 }
-                self.begin(&notification, &changes);
-                concluded.push((notification, Decision::Proceed));
-            } else {
-                self.report(RefusedWrite::ByGate);
-                concluded.push((notification, Decision::Fail(Errno::NOSPC)));
+                Outcome::Refuse => {
+                    self.report(RefusedWrite::ByGate);
+                    Decision::Fail(Errno::NOSPC)
+                }
+                Outcome::Detour(Detour::CrossDevice) => Decision::Fail(Errno::XDEV),
+                Outcome::Detour(Detour::Done) => Decision::Skip,
+                Outcome::Detour(Detour::Draft(draft)) => {
+                    let close_on_exec =
+                        matches!(guarded, Some(GuardedWrite::Open { opening, .. }) if opening.closes_on_exec);
+                    Decision::Open { descriptor: draft.into(), close_on_exec }
+                }
+            };
+            if matches!(decision, Decision::Skip | Decision::Open { .. }) {
+                // The file that was there has not been touched, so what the person saves to it stays theirs.
+                changes.retain(|change| change.entry.found.is_none() || matches!(change.effect, Effect::Move { .. }));
             }
+            if !matches!(decision, Decision::Fail(_)) {
+                self.begin(&notification, &changes);
+            }
+            concluded.push((notification, decision));
         }
         concluded
     }

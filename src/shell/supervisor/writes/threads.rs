@@ -62,6 +62,15 @@ pub fn process_of(thread: u32) -> u32 {
     status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()).unwrap_or(thread)
 }
 
+pub fn umask(thread: u32) -> u32 {
+    let status = host::read_text(format!("/proc/{thread}/status")).unwrap_or_default();
+    status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok()).unwrap_or(0o022)
+}
+
+pub fn is_git(thread: u32) -> bool {
+    rustix::fs::readlink(format!("/proc/{thread}/exe"), Vec::new()).is_ok_and(|path| path.as_bytes().ends_with(b"/git"))
+}
+
 pub fn runs_subcommand(thread: u32, program: &[u8], subcommand: &[u8]) -> bool {
     let line = host::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
     let mut words = line.split(|byte| *byte == 0);
