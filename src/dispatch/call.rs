@@ -3,15 +3,16 @@
 use std::{
     fmt::Display,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{AuditEntry, Backlog, Client, Telemetry, on_blocking_thread, threads::ThreadShares};
+use super::{Answers, AuditEntry, Backlog, Client, Question, Telemetry, on_blocking_thread, threads::ThreadShares};
 use crate::{
     error::{Failure, Result},
     guard::secrets::{Masker, Secrets, Thoroughness},
@@ -32,6 +33,10 @@ pub struct Caller {
     pub shows_app: bool,
     /// The replies that the client has not read, if the transport can tell.
     pub backlog: Option<Arc<Backlog>>,
+    /// Whether the client can put a question to the person.
+    pub can_ask: bool,
+    /// With these, the call only fetches the result of an earlier one.
+    pub answers: Option<Answers>,
 }
 
 impl Caller {
@@ -61,6 +66,8 @@ pub(super) struct CallState<C> {
     pub caller: Caller,
     pub entry: Mutex<AuditEntry>,
     pub notes: Mutex<Vec<String>>,
+    pub questions: Mutex<Vec<(Question, String)>>,
+    pub time_limit: OnceLock<Duration>,
     /// Whether the tool has itself looked for secret files after its command, which can take a walk.
     pub has_refreshed_masker: AtomicBool,
 }
@@ -96,6 +103,24 @@ impl<C: Send + Sync + 'static> Call<C> {
     /// Adds a line in square brackets after the result, whether the call succeeds or fails.
     pub fn note(&self, note: impl Display) {
         self.0.notes.lock().push(note.to_string());
+    }
+
+    /// Has `question` put to the person once the tool is done. `note` stands unless they say yes.
+    pub fn note_or_ask(&self, note: String, question: Question) {
+        if self.0.caller.can_ask { self.0.questions.lock().push((question, note)) } else { self.note(note) }
+    }
+
+    pub(super) fn take_questions(&self) -> Vec<(Question, String)> {
+        std::mem::take(&mut self.0.questions.lock())
+    }
+
+    /// For a call that has a time-out of its own.
+    pub fn set_time_limit(&self, limit: Duration) {
+        let _ = self.0.time_limit.set(limit);
+    }
+
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.0.time_limit.get().copied()
     }
 
     pub(super) fn take_notes(&self) -> Vec<String> {

@@ -10,6 +10,7 @@ mod client;
 mod fit;
 mod memory;
 mod metrics;
+mod questions;
 mod redact;
 mod reply;
 mod role;
@@ -33,6 +34,8 @@ use futures_util::FutureExt;
 pub use memory::{MemoryReservation, memory_budget};
 pub use metrics::{Metrics, milliseconds};
 use parking_lot::Mutex;
+use questions::WaitingResults;
+pub use questions::{Answers, Asking, MAX_ANSWER_WAIT, MAX_QUESTIONS, Question, RELAYED};
 pub use reply::{ImageBlock, Reply};
 pub use role::{Prompt, Resource, ServerRole};
 use threads::ThreadShares;
@@ -75,6 +78,7 @@ pub struct Dispatcher<C> {
     max_reply_bytes: Option<u64>,
     thread_shares: Arc<ThreadShares>,
     running: TaskTracker,
+    waiting: WaitingResults,
     last_active: Mutex<Instant>,
 }
 
@@ -91,6 +95,7 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             max_reply_bytes: None,
             thread_shares: Arc::new(ThreadShares::new()),
             running,
+            waiting: WaitingResults::default(),
             last_active: Mutex::new(Instant::now()),
         }
     }
@@ -155,7 +160,8 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
         let logged = admitted.as_ref().map_or(&as_sent, |(_, repaired)| repaired);
         let user = caller.user.as_ref().map(|user| user.subject.as_str());
         let entry = masker.mask_all(AuditEntry::of_call(name, logged, &masker).by(user));
-        if runs_process && admitted.is_ok() {
+        let answers = caller.answers.clone();
+        if runs_process && admitted.is_ok() && answers.is_none() {
             self.telemetry.audit.record_start(&entry);
         }
 
@@ -171,12 +177,17 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             caller,
             entry: Mutex::new(entry.into_inner()),
             notes: Mutex::default(),
+            questions: Mutex::default(),
+            time_limit: Default::default(),
             has_refreshed_masker: false.into(),
         });
-        let result = match admitted {
-            Ok((tool, arguments)) => run_contained(tool, call.clone(), arguments).await,
-            Err(failure) => Err(failure),
+        let result = match (admitted, &answers) {
+            (_, Some(answers)) if !answers.state.starts_with(RELAYED) => self.waiting.resume(&call, answers).await,
+            (Ok((tool, arguments)), _) => run_contained(tool, call.clone(), arguments).await,
+            (Err(failure), _) => Err(failure),
         };
+        let has_failed = result.is_err();
+        let result = self.waiting.ask(&call, result, started);
         let latest_masker = match tool.map(|tool| tool.effect) {
             Some(Effect::Runs) if !call.has_refreshed_masker() => {
                 current_masker(&self.secrets, Thoroughness::Full).await
@@ -189,14 +200,16 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
 
         let mut entry = call.entry().clone();
         entry.duration_ms = milliseconds(started.elapsed());
-        entry.outcome = match (reply.is_error, call.caller().cancel.is_cancelled()) {
+        entry.outcome = match (has_failed || reply.is_error, call.caller().cancel.is_cancelled()) {
             (false, _) => "ok",
             (true, false) => "error",
             (true, true) => "cancelled",
         };
         entry.is_poll = entry.outcome != "error" && app_tool.is_some_and(|tool| tool.effect == Effect::Reads);
-        if let Some(tool) = tool {
-            self.telemetry.metrics.observe(tool.name, reply.is_error, started.elapsed());
+        // The call that asked is on record already.
+        entry.is_poll |= answers.is_some();
+        if let (Some(tool), None) = (tool, &answers) {
+            self.telemetry.metrics.observe(tool.name, has_failed || reply.is_error, started.elapsed());
         }
         // Again, for the secrets that became known during the call.
         let entry = latest_masker.mask_all(entry);

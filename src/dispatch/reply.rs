@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{JsonObject, fit};
+use super::{Asking, JsonObject, fit};
 use crate::{
     error::{Failure, Result},
     guard::secrets::{Maskable, Masked, Masker},
@@ -20,6 +20,8 @@ pub struct Reply {
     /// The same as `text`, for tools that return a record.
     pub record: Option<JsonObject>,
     pub is_error: bool,
+    /// If set, there is nothing else yet.
+    pub asking: Option<Asking>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -102,7 +104,8 @@ impl Reply {
 
 impl Maskable for Reply {
     fn mask_with(&mut self, masker: &Masker) {
-        let Self { text, images: _, record, is_error } = self;
+        let Self { text, images: _, record, is_error, asking } = self;
+        asking.iter_mut().flat_map(|asking| &mut asking.texts).for_each(|text| text.mask_with(masker));
         record.mask_with(masker);
         if *is_error {
             text.mask_with(masker);

@@ -24,12 +24,14 @@ use rmcp::{
 };
 
 use super::{
-    EXIT_CODE_META, apps,
+    EXIT_CODE_META, apps, elicitation,
     http_request::{ParsedArguments, SessionEnd},
     prompts, resources,
 };
 use crate::{
-    dispatch::{App, AuditEntry, Backlog, Caller, Client, Dispatcher, Effect, Reply, ServerRole, Tool, User},
+    dispatch::{
+        App, AuditEntry, Backlog, Caller, Client, Dispatcher, Effect, JsonObject, Reply, ServerRole, Tool, User,
+    },
     guard::secrets::Masked,
 };
 
@@ -72,6 +74,23 @@ impl<C: ServerRole> Handler<C> {
     fn app(&self, request: &RequestInfo) -> Option<&App<C>> {
         let app = self.dispatcher.app()?;
         if apps::is_declared(&request.client_capabilities()?) { Some(app) } else { None }
+    }
+
+    /// In a revision with sessions, it also puts the call's questions to the person.
+    async fn call(
+        &self,
+        request: &RequestInfo,
+        name: &str,
+        arguments: JsonObject,
+        caller: Caller,
+    ) -> (Masked<Reply>, Masked<AuditEntry>) {
+        if !caller.can_ask || is_stateless(request) {
+            return self.dispatcher.call(name, arguments, caller).await;
+        }
+        let (reply, entry) = self.dispatcher.call(name, arguments.clone(), caller.clone()).await;
+        let Some(asking) = reply.asking.clone() else { return (reply, entry) };
+        let answers = Some(elicitation::ask(request, asking).await);
+        (self.dispatcher.call(name, arguments, Caller { answers, can_ask: false, ..caller }).await.0, entry)
     }
 
     async fn send_progress(&self, request: &RequestInfo, latest: Option<Arc<Mutex<String>>>) -> Infallible {
@@ -212,16 +231,21 @@ impl<C: ServerRole> ServerHandler for Handler<C> {
             // Checked only for the page's tools, since it copies the client's capabilities.
             shows_app: self.dispatcher.app_tool(&params.name).is_some() && self.app(&request).is_some(),
             backlog: self.backlog.clone(),
+            can_ask: elicitation::is_declared(&request),
+            answers: elicitation::answers(&params),
         };
         let arguments = params.arguments.or_else(|| http?.get::<ParsedArguments>()?.take()).unwrap_or_default();
         let (reply, entry) = tokio::select! {
             biased;
-            done = self.dispatcher.call(&params.name, arguments, caller) => done,
+            done = self.call(&request, &params.name, arguments, caller) => done,
             never = self.send_progress(&request, progress) => match never {},
             never = cancel_with_session(&request) => match never {},
         };
         if !entry.is_poll {
             self.send_log(&request, &entry).await;
+        }
+        if let Some(asking) = &reply.asking {
+            return Ok(elicitation::input_required(asking.clone(), result_meta(&request)).into());
         }
         let mut result = result(reply);
         result.meta = result_meta(&request);

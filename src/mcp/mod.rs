@@ -1,6 +1,7 @@
 //! The protocol: transports, and the handler that joins them to a dispatcher.
 
 mod apps;
+mod elicitation;
 mod handler;
 mod http;
 mod http_request;
@@ -11,6 +12,7 @@ mod stdio;
 
 use std::{sync::Arc, time::Duration};
 
+pub use elicitation::yes;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -24,6 +26,9 @@ pub const ACTIVITY_METHOD: &str = "agent-workspace-mcp/activity";
 
 /// The key in a result's `_meta` for the exit code of the call's command.
 pub const EXIT_CODE_META: &str = "agent-workspace-mcp/exitCode";
+
+/// The key in the `_meta` of an `input_required` for the seconds that are left of the call's time.
+pub const ANSWER_WAIT_META: &str = "agent-workspace-mcp/answerWithin";
 
 /// Serves until the client leaves, a signal arrives or the idle time runs out.
 pub async fn serve<C: ServerRole>(dispatcher: Dispatcher<C>, settings: &Settings) -> Result<()> {

@@ -59,6 +59,21 @@ fn list(changes: &[AutorunChange]) -> String {
     first_of(changes.iter().map(describe).collect(), MAX_NAMED_FILES).join(", ")
 }
 
+/// Asks the person to approve `files`. `None` if a dialog could not show them whole.
+pub fn question(id: &str, files: &[WatchedDiff], secrets: &Secrets) -> Option<String> {
+    const MAX_COMPARED_BYTES: usize = 256 << 10;
+    const MAX_QUESTION_BYTES: usize = 8 << 10;
+    let sizes = files.iter().flat_map(WatchedDiff::contents).flatten().map(|bytes| bytes.len());
+    if sizes.sum::<usize>() > MAX_COMPARED_BYTES {
+        return None;
+    }
+    let mut text = format!("The agent's change {id} would run by itself, as you and outside the sandbox. Make it?\n");
+    for file in files {
+        text = format!("{text}\n{}", section(&ComparedFile::of_held(file).masked(secrets), usize::MAX).plain());
+    }
+    if text.len() <= MAX_QUESTION_BYTES { Some(text) } else { None }
+}
+
 /// A held change: its id, its time and who made it, and then each file's diff.
 pub fn held_change(change: &HeldChange, secrets: &Secrets) -> StyledText {
     let mut text = StyledText::new(Style::Id, &change.id);

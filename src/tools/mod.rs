@@ -1,5 +1,6 @@
 //! The tools: a folder for each kind of work, a file for each tool, and the registry that lists them.
 
+mod asking;
 mod commands;
 mod data;
 mod files;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Call;
+use super::{Call, asking::note_autorun};
 use crate::{
     error::Result,
     guard::autorun::Scope,
@@ -99,10 +99,6 @@ fn then_hold<T>(call: &Call, cause: &CallInfo, paths: &[&Path], work: impl FnOnc
 pub(super) fn look_before(call: &Call, scope: Scope) {
     call.context().commands.conclude_ended();
     call.autorun().look_before(scope);
-}
-
-pub(super) fn note_autorun(call: &Call) {
-    call.autorun().take_notices().iter().for_each(|notice| call.note(render::autorun::notice(notice)));
 }
 
 pub(super) fn note_history(call: &Call, notices: Vec<Notice>) {

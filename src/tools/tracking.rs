@@ -12,7 +12,8 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
     Call, WorkspaceContext,
-    recording::{cause_of, is_recorded, look_before, note_autorun, note_history},
+    asking::note_autorun,
+    recording::{cause_of, is_recorded, look_before, note_history},
 };
 use crate::{
     guard::autorun::Scope,
@@ -68,6 +69,9 @@ pub struct TrackedCommand {
 impl TrackedCommand {
     /// Call before the command of `launch` starts.
     pub async fn begin(call: &Call, launch: &mut Launch) -> Self {
+        if launch.leftover_timeout.is_some() {
+            call.set_time_limit(launch.timeout);
+        }
         let (started, (is_logged, guarded)) = (Instant::now(), call.blocking(prepare).await);
         let mut recording = None;
         if is_recorded(call) {

@@ -1,6 +1,7 @@
 //! The protocol around the tools: revisions, schemas, and an answer to every request.
 
 mod apps;
+mod elicitation;
 mod http;
 
 use std::{

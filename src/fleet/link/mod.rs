@@ -22,9 +22,10 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::engine::ServerStreams;
 use crate::{
-    dispatch::{Caller, ImageBlock, JsonObject, Reply},
+    dispatch::{Asking, Caller, ImageBlock, JsonObject, MAX_ANSWER_WAIT, MAX_QUESTIONS, RELAYED, Reply},
     limits::MAX_MESSAGE_BYTES,
-    mcp::{ACTIVITY_METHOD, EXIT_CODE_META},
+    mcp::{self, ACTIVITY_METHOD, ANSWER_WAIT_META, EXIT_CODE_META},
+    text::escape::truncate_chars,
 };
 
 /// A working server reports on each call every second.
@@ -143,13 +144,20 @@ impl SandboxLink {
         arguments: JsonObject,
         caller: &Caller,
     ) -> Result<ForwardedReply, SandboxLinkError> {
-        let params = Value::from_iter([("name", Value::from(tool)), ("arguments", arguments.into())]);
+        let mut params = Value::from_iter([("name", Value::from(tool)), ("arguments", arguments.into())]);
+        if let Some(answers) = &caller.answers {
+            params["requestState"] = answers.state.trim_start_matches(RELAYED).into();
+            params["inputResponses"] = Value::from_iter(answers.accepted.iter().map(|at| (at.to_string(), mcp::yes())));
+        }
         let mut result = self.request("tools/call", params, caller).await?;
         let record = match take(&mut result, "structuredContent") {
             Value::Object(record) => Some(record),
             _ => None,
         };
         let mut reply = Reply { record, is_error: result["isError"] == true, ..Reply::default() };
+        if caller.can_ask {
+            reply.asking = asking(&result);
+        }
         for block in take(&mut result, "content").as_array_mut().into_iter().flatten() {
             reply.text.push_str(block["text"].as_str().unwrap_or_default());
             if let (Value::String(base64), Value::String(mime_type)) = (take(block, "data"), take(block, "mimeType")) {
@@ -162,9 +170,10 @@ impl SandboxLink {
 
     async fn request(&self, method: &str, mut params: Value, caller: &Caller) -> Result<Value, SandboxLinkError> {
         let id = format!("{:032x}", fastrand::u128(..));
+        let capabilities = if caller.can_ask { json!({"elicitation": {"form": {}}}) } else { json!({}) };
         params["_meta"] = json!({
             "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-            "io.modelcontextprotocol/clientCapabilities": {},
+            "io.modelcontextprotocol/clientCapabilities": capabilities,
             "progressToken": id,
         });
         let line = to_line(json!({"jsonrpc": "2.0", "id": id, "method": method}), params);
@@ -204,6 +213,16 @@ impl Drop for PendingRequest<'_> {
             let _ = self.link.outgoing.send((to_line(cancellation, json!({"requestId": self.id})), None));
         }
     }
+}
+
+/// The questions of an `input_required`. Only their texts are passed on, so a sandbox can ask for nothing but a yes.
+fn asking(result: &Value) -> Option<Asking> {
+    const MAX_QUESTION_CHARS: usize = 16 << 10;
+    let state = format!("{RELAYED}{}", truncate_chars(result["requestState"].as_str()?, 100));
+    let text = |at: usize| result["inputRequests"][at.to_string()]["params"]["message"].as_str();
+    let texts = (0..MAX_QUESTIONS).map_while(text).map(|text| truncate_chars(text, MAX_QUESTION_CHARS)).collect();
+    let wait = Duration::try_from_secs_f64(result["_meta"][ANSWER_WAIT_META].as_f64()?).ok()?;
+    Some(Asking { state, texts, wait: wait.min(MAX_ANSWER_WAIT) })
 }
 
 /// `params` is moved in, where `json!` would copy it.

@@ -53,6 +53,7 @@ async fn forward(call: Call<Fleet>, tool: &str, kind: CallKind, mut arguments: J
     connection.touch();
     drop(in_flight);
     match kind {
+        _ if call.caller().answers.is_some() => {}
         CallKind::Command => {
             fleet.metrics.commands.inc();
             fleet.metrics.command_seconds.observe(started.elapsed().as_secs_f64());
@@ -63,7 +64,10 @@ async fn forward(call: Call<Fleet>, tool: &str, kind: CallKind, mut arguments: J
 
     let id = &connection.id;
     match answer.ok_or_else(shutting_down)? {
-        Ok(forwarded) => {
+        Ok(mut forwarded) => {
+            for text in forwarded.reply.asking.iter_mut().flat_map(|asking| &mut asking.texts) {
+                text.insert_str(0, &format!("In sandbox {id}: "));
+            }
             call.entry().exit_code = forwarded.exit_code;
             Ok(forwarded.reply)
         }

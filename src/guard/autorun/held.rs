@@ -69,6 +69,14 @@ impl HeldChanges {
         Ok(change)
     }
 
+    /// As [`Self::approve`], if the change is still the one that the person was `shown`.
+    pub fn approve_shown(&self, id: &str, shown: &[WatchedDiff]) -> Result<HeldChange> {
+        if self.find(id)?.1.files != shown {
+            return Err(Failure::new("The held change is no longer the one that was shown."));
+        }
+        self.approve(id)
+    }
+
     /// Deletes the copy of the change for good.
     pub fn discard(&self, id: &str) -> Result<HeldChange> {
         let (ledger, change) = self.find(id)?;

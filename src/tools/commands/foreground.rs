@@ -8,7 +8,7 @@ use crate::{
     limits::{MAX_RESULT_BYTES, MAX_TIMEOUT},
     settings::Toolset,
     shell::{Job, JobState, OutputReader, OutputView, SecretMask, StopReason, network::RefusalReason},
-    tools::Call,
+    tools::{Call, asking::note_refused_host},
 };
 
 /// The output in one result, which leaves room for its first line.
@@ -144,7 +144,12 @@ fn note_refused_hosts(call: &Call, job: &Job) {
             RefusalReason::NotPublic => format!("(a wildcard admits no private address); {cure}"),
             RefusalReason::Direct => "(a direct connection); use the proxy in $HTTPS_PROXY".to_owned(),
         };
-        call.note(format!("network: refused {destination} {explanation}"));
+        let note = format!("network: refused {destination} {explanation}");
+        if hosts.trusts_added_hosts && reason != RefusalReason::Direct {
+            note_refused_host(call, destination.to_string(), note);
+        } else {
+            call.note(note);
+        }
     }
     if refusals.has_more {
         call.note("network: more hosts were refused; the log has them all");

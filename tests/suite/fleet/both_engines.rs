@@ -242,6 +242,14 @@ fn the_guard_is_in_force_in_each_sandbox(site: &Site) {
     fleet.sh_in(&ids[1], &format!("agent-workspace-mcp approve {held}; test ! -e .envrc")).done();
     site.operate(&ids[1], &["approve", &held]);
     fleet.sh_in(&ids[1], "test -e .envrc").done();
+
+    fleet.handshake_with("2025-11-25", json!({"elicitation": {}}));
+    let call =
+        fleet.start("run_bash", json!({"sandbox": ids[0], "command": "echo run >> runs; echo asked > mise.toml"}));
+    let question = fleet.answer_question(json!({"action": "accept", "content": {"approve": true}}));
+    assert!(question.contains(&ids[0]) && question.contains("+asked"), "{question}");
+    fleet.finish(call).done().says("the user approved");
+    fleet.sh_in(&ids[0], "cat runs mise.toml").says("]\nrun\nasked");
 }
 
 fn a_sandbox_reaches_the_allowed_hosts_alone_and_none_without_a_network(site: &Site) {

@@ -47,8 +47,11 @@ impl Client {
     }
 
     pub fn handshake(&mut self, revision: &str) -> Value {
-        let hello =
-            json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+        self.handshake_with(revision, json!({}))
+    }
+
+    pub fn handshake_with(&mut self, revision: &str, capabilities: Value) -> Value {
+        let hello = json!({"protocolVersion": revision, "capabilities": capabilities, "clientInfo": {"name": "t", "version": "1"}});
         let greeting = self.request("initialize", hello)["result"].take();
         self.notify("notifications/initialized", json!({}));
         greeting
@@ -83,7 +86,14 @@ impl Client {
     }
 
     pub fn wait(&mut self, id: u64) -> Value {
-        self.wait_for(|message| message["id"] == id)
+        self.wait_for(|message| message["id"] == id && message["method"].is_null())
+    }
+
+    /// Answers the server's next question to the person, and gives its text.
+    pub fn answer_question(&mut self, answer: Value) -> String {
+        let question = self.wait_for(|message| message["method"] == "elicitation/create");
+        self.write_line(json!({"jsonrpc": "2.0", "id": question["id"], "result": answer}).to_string().as_bytes());
+        question["params"]["message"].as_str().unwrap().to_owned()
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Value {
