@@ -31,12 +31,12 @@ pub fn notice(notice: &AutorunNotice) -> String {
             )
         }
         AutorunNotice::Held { id, files, is_kept: true } => format!(
-            "{id}: put back, because it would run by itself: {}. It is kept, and only the user can release it, with \
+            "{id}: not made, because it would run by itself: {}. It is kept, and only the user can release it, with \
              `agent-workspace-mcp approve {id}`. The rest stands; do not work around this",
             list_files(files)
         ),
         AutorunNotice::Held { id, files, is_kept: false } => format!(
-            "{id}: put back, because it would run by itself: {}. The state folder could not keep it, so each file \
+            "{id}: not made, because it would run by itself: {}. The state folder could not keep it, so each file \
              lies beside its place as NAME.{id}; tell the user",
             list_files(files)
         ),

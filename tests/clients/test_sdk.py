@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from mcp.types import ElicitResult
 
 from mcp import Client, StdioServerParameters
 
@@ -126,3 +127,23 @@ def test_everything_that_is_listed_works(tmp_path: Path, mode: str, revision: st
             await use_prompts(client)
 
     asyncio.run(asyncio.wait_for(session(), 120))
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_a_held_change_is_put_to_the_person(tmp_path: Path, mode: str) -> None:
+    root = tmp_path / "workspace"
+    root.mkdir()
+    settings = {"WORKSPACE_ROOT": str(root), "MCP_STATE_DIR": str(tmp_path / "state")}
+
+    async def person(_: Any, question: Any) -> ElicitResult:
+        return ElicitResult(action="accept", content={"approve": "+wanted" in question.message})
+
+    async def session() -> None:
+        server = StdioServerParameters(command=str(BINARY), env=settings)
+        async with Client(server, mode=mode, elicitation_callback=person) as client:
+            tools = Tools(client)
+            assert "the user approved" in await tools.text("run_bash", command="echo wanted >> .envrc")
+            assert "did not agree" in await tools.text("run_bash", command="echo other >> .envrc")
+
+    asyncio.run(asyncio.wait_for(session(), 120))
+    assert (root / ".envrc").read_text() == "wanted\n"

@@ -70,14 +70,10 @@ fn a_yes_allows_the_refused_host() {
     assert_eq!(fs::read_to_string(scene.state.join("allowed-hosts")).unwrap(), "files.test:80\n");
 }
 
-fn serve_http(scene: &Scene) -> Web {
-    Web::start(&mut scene.command(&[]))
-}
-
 #[test]
 fn without_sessions_the_client_calls_again_and_nothing_runs_twice() {
     let scene = Scene::new();
-    let web = serve_http(&scene);
+    let web = Web::start(&mut scene.command(&[]));
     let routing = [("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", "run_bash")];
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -101,7 +97,7 @@ fn without_sessions_the_client_calls_again_and_nothing_runs_twice() {
 #[test]
 fn in_a_session_over_http_the_question_comes_on_the_calls_stream() {
     let scene = Scene::new();
-    let web = serve_http(&scene);
+    let web = Web::start(&mut scene.command(&[]));
     let client = json!({"name": "t", "version": "1"});
     let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}, "clientInfo": client});
     let greeting = web.request(&[], "initialize", hello);
