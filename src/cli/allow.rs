@@ -6,7 +6,10 @@ use super::project;
 use crate::{
     error::Result,
     settings::Settings,
-    shell::network::{ALLOWED_HOSTS_FILE, allow_host},
+    shell::{
+        network::{ALLOWED_HOSTS_FILE, allow_host},
+        state_exposed_in,
+    },
 };
 
 #[derive(Debug, clap::Args)]
@@ -19,10 +22,13 @@ pub fn run(mut settings: Settings, arguments: &Arguments) -> Result<ExitCode> {
     let workspace = project::open(&mut settings)?;
     let pattern = allow_host(&settings, &workspace, &arguments.host)?;
     super::print(&format!(
-        "Under MCP_COMMAND_NETWORK=listed, commands in {} may now reach {pattern}.\n\
+        "Commands in {} may now reach {pattern}.\n\
          To take that back, delete its line in {}.",
         workspace.root_path().display(),
         workspace.state().path().join(ALLOWED_HOSTS_FILE).display(),
     ));
+    if state_exposed_in(&settings, &workspace).is_some() {
+        super::print("Commands can write that file, so it does not count under MCP_COMMAND_NETWORK=listed.");
+    }
     Ok(ExitCode::SUCCESS)
 }

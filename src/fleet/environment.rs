@@ -44,7 +44,9 @@ impl ServerEnvironment {
         wanted.extend(self.options.as_root.then(|| ("MCP_ALLOW_WRITE", ROOT_WRITABLE_FOLDERS.join(":"))));
         wanted.extend((!self.options.network).then(|| ("MCP_ALLOW_HOSTS", String::new())));
         let network = self.command_network(settings);
-        wanted.extend((network != Network::On).then(|| ("MCP_COMMAND_NETWORK", network.to_string())));
+        // The default has no value that a server of an earlier release would know.
+        let spelt = if network == Network::Guarded { String::new() } else { network.to_string() };
+        wanted.push(("MCP_COMMAND_NETWORK", spelt));
         wanted.extend(settings.portable().map(|(name, value)| (name, value.to_owned())));
 
         let mut cleared = Vec::new();
@@ -65,12 +67,13 @@ impl ServerEnvironment {
     }
 
     fn command_network(self, settings: &Settings) -> Network {
-        let needs_fence =
-            if self.options.network { !settings.allow_hosts.is_empty() } else { !self.engine_cuts_network };
-        // The list of hosts says nothing about a sandbox that has no network.
         let is_chosen = settings.given("MCP_COMMAND_NETWORK").is_some();
-        match if is_chosen { settings.command_network } else { Network::On } {
-            Network::On if needs_fence => Network::Listed,
+        match settings.command_network {
+            Network::On if self.options.network && !settings.allow_hosts.is_empty() => Network::Listed,
+            chosen if self.options.network => chosen,
+            Network::On | Network::Guarded if !self.engine_cuts_network => Network::Listed,
+            // The list of hosts says nothing about a sandbox that has no network.
+            Network::Listed if self.engine_cuts_network && !is_chosen => Network::Guarded,
             chosen => chosen,
         }
     }
@@ -80,11 +83,11 @@ fn guard_settings() -> impl Iterator<Item = &'static str> {
     TABLE.iter().filter(|setting| setting.group == "Guard").map(|setting| setting.name)
 }
 
-/// Whether masking or holding is on, or the operator has set another part of the guard.
+/// False only if the operator has turned every part of the guard off.
 pub fn has_guard(settings: &Settings) -> bool {
     settings.secrets == SecretsMode::Mask
         || settings.autorun == AutorunMode::Hold
-        || guard_settings().any(|name| !matches!(name, "MCP_SECRETS" | "MCP_AUTORUN") && settings.given(name).is_some())
+        || settings.command_network != Network::On
 }
 
 #[cfg(test)]
@@ -114,6 +117,8 @@ mod tests {
             (&[], false, true, Some(""), Some("")),
             (&[], false, false, Some("listed"), Some("")),
             (&[("MCP_COMMAND_NETWORK", "on")], false, false, Some("listed"), Some("")),
+            (&[("MCP_COMMAND_NETWORK", "on")], true, true, Some("on"), Some("")),
+            (&[("MCP_COMMAND_NETWORK", "guarded")], false, false, Some("listed"), Some("")),
             (&[("MCP_COMMAND_NETWORK", "off")], false, false, Some("off"), Some("")),
             (&[("MCP_COMMAND_NETWORK", "listed")], true, true, Some("listed"), Some("")),
             (&hosts, true, true, Some("listed"), Some("example.com")),
@@ -143,10 +148,9 @@ mod tests {
         assert_eq!(variable(&[], true, true, "MCP_SECRETS").as_deref(), Some("mask"));
         assert_eq!(variable(&[], true, true, "MCP_ALLOW_WRITE").as_deref(), Some(""));
         assert_eq!(variable(&[], true, true, "MCP_AUTORUN").as_deref(), Some("hold"));
-        assert_eq!(
-            variable(&[("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report")], true, true, "MCP_ALLOW_WRITE"),
-            None
-        );
+        let open = [("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report"), ("MCP_COMMAND_NETWORK", "on")];
+        assert_eq!(variable(&open[..2], true, true, "MCP_ALLOW_WRITE").as_deref(), Some(""));
+        assert_eq!(variable(&open, true, true, "MCP_ALLOW_WRITE"), None);
         assert_eq!(variable(&[("MCP_BEARER_TOKEN", "words")], true, true, "MCP_BEARER_TOKEN"), None);
     }
 }

@@ -14,7 +14,10 @@ use std::{
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 
-use super::stat::{FileKind, Stat};
+use super::{
+    own_opens::signalled,
+    stat::{FileKind, Stat},
+};
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -99,7 +102,8 @@ impl Dir {
     }
 
     fn open(&self, name: &OsStr, flags: OFlags, mode: u32) -> io::Result<OwnedFd> {
-        Ok(fs::openat(self, single(name)?, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, to_mode(mode))?)
+        let (name, flags) = (single(name)?, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC);
+        Ok(signalled(name, || fs::openat(self, name, flags, to_mode(mode)))?)
     }
 
     /// What `name` itself is, or `None` if there is no such entry.

@@ -7,8 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::own_opens::signalled;
+
 pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
-    std::fs::read(path)
+    let path = path.as_ref();
+    signalled(path.file_name().unwrap_or_default(), || std::fs::read(path))
 }
 
 /// Bytes that are not UTF-8 become U+FFFD.

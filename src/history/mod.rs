@@ -23,6 +23,7 @@ mod snapshots;
 mod store;
 #[cfg(test)]
 mod tests;
+mod versions;
 mod walk;
 mod working_copy;
 
@@ -42,3 +43,4 @@ pub use selection::PathSelection;
 pub use session::{History, HistoryUser};
 pub use show::*;
 pub use store::{Evicted, owner::WorkspaceInode};
+pub use versions::Revision;

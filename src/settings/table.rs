@@ -99,10 +99,11 @@ settings! {
         /// For files that run by themselves, such as git's hooks. `report`: note each change. `hold`: put it back until
         /// you approve it
         autorun: AutorunMode = "MCP_AUTORUN" or "hold";
-        /// `listed`: commands reach loopback, and the allowed hosts through a proxy. `off`: they cannot open IP sockets,
-        /// loopback and UDP included. With `MCP_ALLOW_HOSTS`, the default is `listed`
-        command_network: Network = "MCP_COMMAND_NETWORK" or "on";
-        /// The hosts for `listed`, such as `example.com`, `*.example.com` or `example.com:8443`, separated by `,`
+        /// `guarded`: commands reach any host, but only allowed ones after opening a secret file. `listed`: only loopback
+        /// and the allowed hosts. `on`: nothing is limited or logged. `off`: they cannot open IP sockets. With
+        /// `MCP_ALLOW_HOSTS`, the default is `listed`
+        command_network: Network = "MCP_COMMAND_NETWORK" or "guarded";
+        /// The allowed hosts, such as `example.com`, `*.example.com` or `example.com:8443`, separated by `,`
         allow_hosts: Vec<String> = "MCP_ALLOW_HOSTS" or "";
         /// A container's published ports, which under `listed` are relayed to commands. `config --publish` sets it
         relay_ports: Vec<u16> = "MCP_RELAY_PORTS" or "";

@@ -180,9 +180,10 @@ impl Choice for WriteLogMode {}
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Network {
+    Guarded,
+    Listed,
     On,
     Off,
-    Listed,
 }
 
 impl Choice for Network {}

@@ -4,7 +4,6 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
-    net::SocketAddr,
     path::{Path, PathBuf},
 };
 
@@ -37,12 +36,6 @@ const NON_INTERACTIVE_VARIABLES: [(&str, &str); 14] = [
     ("PYTHON_BASIC_REPL", "1"),
 ];
 
-const LOOPBACK_HOSTS: &str = "localhost,127.0.0.1,::1,0.0.0.0";
-
-/// Under `MCP_COMMAND_NETWORK=listed`. Node's `fetch` ignores the proxy unless it is told.
-const FENCED_VARIABLES: [(&str, &str); 3] =
-    [("NO_PROXY", LOOPBACK_HOSTS), ("no_proxy", LOOPBACK_HOSTS), ("NODE_USE_ENV_PROXY", "1")];
-
 const DROPPED_VARIABLES: [&str; 5] = ["PWD", "OLDPWD", "GIT_ASKPASS", "SSH_ASKPASS", "GPG_TTY"];
 
 /// They would lead git past the copy in the private home, to the person's own files with their helpers.
@@ -74,7 +67,6 @@ pub fn for_commands(settings: &Settings, root: &Path, home: Option<&PrivateHome>
     if settings.command_network == Network::Listed {
         // The server's own proxy is out of reach, and its address may hold a password.
         variables.retain(|name, _| !name.to_ascii_lowercase().as_encoded_bytes().ends_with(b"_proxy"));
-        variables.extend(FENCED_VARIABLES.map(|(name, value)| (name.into(), value.into())));
     }
     let Some(PrivateHome { path: home, dir: home_dir, .. }) = home else { return variables };
 
@@ -116,12 +108,6 @@ fn needs_executable_temporary_folder() -> bool {
         return ["cargo", "go", "mvn", "gradle"].into_iter().any(|program| find_program(program).is_some());
     }
     false
-}
-
-/// The variables by which programs find the proxy at `address`.
-pub fn proxy_variables(address: SocketAddr) -> impl Iterator<Item = (OsString, OsString)> {
-    let names = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
-    names.into_iter().map(move |name| (name.into(), format!("http://{address}").into()))
 }
 
 /// The shell that runs commands. Models write bash, and `/bin/sh` is often dash, which misreads some of it in silence.

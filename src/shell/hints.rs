@@ -123,7 +123,7 @@ impl Hints<'_> {
     fn network(&self, of_job: Network, text: &str) -> Option<&'static str> {
         let is_about_names = NAME_ERROR_TEXTS.iter().any(|sign| text.contains(sign));
         match (of_job, self.settings.command_network) {
-            (Network::On, _) => None,
+            (Network::On | Network::Guarded, _) => None,
             (Network::Off, Network::Off) => Some("commands have no network because MCP_COMMAND_NETWORK is off"),
             (Network::Off, _) => Some("this tool never has network access"),
             (Network::Listed, _) => (is_about_names || text.contains("not permitted")).then_some(

@@ -32,7 +32,7 @@ pub struct Job {
     pub stderr: Mutex<OutputBuffer>,
     /// How far the output has been shown.
     pub cursor: Mutex<u64>,
-    /// Under `MCP_COMMAND_NETWORK=listed`.
+    /// Under `MCP_COMMAND_NETWORK=guarded` and `listed`.
     pub hosts: Option<Arc<JobHosts>>,
     pub(super) restrictions: Restrictions,
     /// Those that no note has named yet.

@@ -16,7 +16,12 @@ use rustix::{
 };
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use super::{environment::Environment, error::ShellError, home::PrivateHome, network::HostAuditor};
+use super::{
+    environment::Environment,
+    error::ShellError,
+    home::PrivateHome,
+    network::{HostAuditor, NamedHostFinder},
+};
 use crate::{fs::Dir, writers::log::WriteTracking};
 
 /// The kernel takes no single argument above 128 KiB.
@@ -62,8 +67,10 @@ pub struct Launch {
     pub output_mode: OutputMode,
     /// No network, whatever the settings allow.
     pub offline: bool,
-    /// Hears of each host that a fenced command reaches or is refused.
+    /// Hears of each host that the command reaches or is refused.
     pub host_auditor: Option<HostAuditor>,
+    /// Asked once the command has opened a secret file.
+    pub named_hosts: Option<NamedHostFinder>,
     /// With `None`, nothing is logged or asked.
     pub writes: Option<WriteTracking>,
     pub timeout: Duration,
@@ -81,17 +88,22 @@ impl Launch {
             output_mode: OutputMode::Merged,
             offline: false,
             host_auditor: None,
+            named_hosts: None,
             writes: None,
             timeout,
             leftover_timeout: None,
         }
     }
 
-    pub(super) fn label(&self) -> String {
-        let text = match &self.program {
-            Program::Shell(command) => command.as_str(),
+    pub(super) fn text(&self) -> &str {
+        match &self.program {
+            Program::Shell(command) => command,
             Program::Direct(path, _) => path.file_name().and_then(|name| name.to_str()).unwrap_or_default(),
-        };
+        }
+    }
+
+    pub(super) fn label(&self) -> String {
+        let text = self.text();
         text[..text.floor_char_boundary(MAX_LABEL_BYTES)].to_owned()
     }
 
@@ -112,18 +124,13 @@ impl Launch {
         Ok((words.into_iter().map(c_string).collect::<Result<_, _>>()?, script))
     }
 
-    /// `base` has none of the names in `proxy`. The launch's own variables win over both.
-    pub(super) fn environment(
-        &self,
-        base: &Environment,
-        proxy: impl Iterator<Item = (OsString, OsString)>,
-    ) -> Result<Vec<CString>, ShellError> {
+    /// The variables of the `proxy` win over `base`, and the launch's own over both.
+    pub(super) fn environment(&self, base: &Environment, proxy: &Environment) -> Result<Vec<CString>, ShellError> {
         if let Some((name, _)) = self.variables.iter().find(|(name, _)| name.is_empty() || name.contains('=')) {
             return Err(ShellError::VariableName(name.clone()));
         }
-        let proxy: Environment = proxy.collect();
-        let inherited =
-            base.iter().chain(&proxy).filter(|(name, _)| !self.variables.iter().any(|(own, _)| **name == **own));
+        let base = base.iter().filter(|(name, _)| !proxy.contains_key(*name));
+        let inherited = base.chain(proxy).filter(|(name, _)| !self.variables.iter().any(|(own, _)| **name == **own));
         let inherited = inherited.map(|(name, value)| [name.as_os_str(), value].join("=".as_ref()));
         let own = self.variables.iter().map(|(name, value)| format!("{name}={value}").into());
         inherited.chain(own).map(c_string).collect()

@@ -31,7 +31,8 @@ use std::{
     time::Instant,
 };
 
-pub use confine::{Protection, Requirement, state_exposed_in};
+pub use confine::{Protection, Requirement, can_commands_write, state_exposed_in};
+use context::CommandContext;
 pub use environment::{command_shell, find_program};
 pub use error::ShellError;
 use exhaustion::CgroupLimits;
@@ -41,7 +42,7 @@ pub use job_table::JobTable;
 use launch::StdioPipes;
 pub use launch::{Launch, OutputMode, Program, Stdin};
 use monitor::{JobMonitor, OutputPipe};
-use network::{JobHosts, Proxy, ProxyPort};
+use network::{AllowList, HostGate, JobHosts, Proxy, ProxyPort, SecretLimit, SecretOpens};
 pub use output::{OutputBuffer, OutputReader, OutputView, SecretMask};
 use own_binary::this_binary;
 use parking_lot::Mutex;
@@ -64,13 +65,13 @@ pub struct Shell {
     workspace: Arc<Workspace>,
     program: PathBuf,
     setup: CommandSetup,
-    /// Under `MCP_COMMAND_NETWORK=listed`.
-    proxy: Option<Arc<Proxy>>,
+    proxy: Arc<Proxy>,
+    secret_opens: Arc<SecretOpens>,
     relays: OnceLock<JoinSet<()>>,
     limits: OnceLock<Arc<CgroupLimits>>,
     supervisors: SupervisorPool,
     /// `None` until it has been probed.
-    write_log_problem: Mutex<Option<Option<WriteLogProblem>>>,
+    watch_problem: Mutex<Option<Option<WriteLogProblem>>>,
     pub jobs: Mutex<JobTable>,
     monitors: TaskTracker,
     shutting_down: CancellationToken,
@@ -81,18 +82,18 @@ impl Shell {
     pub fn new(settings: Arc<Settings>, workspace: Arc<Workspace>) -> Result<Self, BadSetting> {
         survive_file_size_limit();
         let program = command_shell(&settings)?;
-        let listed = network::listed_hosts(&settings)?;
-        let is_fenced = settings.command_network == Network::Listed;
+        let allow_list = AllowList::new(&settings, Arc::clone(workspace.state()))?;
         Ok(Self {
             setup: CommandSetup::new(Arc::clone(&settings), Arc::clone(&workspace)),
-            proxy: is_fenced.then(|| Arc::new(Proxy::new(listed, Arc::clone(workspace.state())))),
+            proxy: Arc::new(Proxy::new(settings.command_network, allow_list)),
+            secret_opens: Arc::default(),
             relays: OnceLock::new(),
             settings,
             workspace,
             program,
             limits: OnceLock::new(),
             supervisors: SupervisorPool::default(),
-            write_log_problem: Mutex::default(),
+            watch_problem: Mutex::default(),
             jobs: Mutex::default(),
             monitors: TaskTracker::new(),
             shutting_down: CancellationToken::new(),
@@ -129,18 +130,23 @@ impl Shell {
         if self.settings.write_log == WriteLogMode::Off {
             return Some(WriteLogProblem::SwitchedOff);
         }
-        let mut known = self.write_log_problem.lock();
+        self.watch_problem()
+    }
+
+    fn watch_problem(&self) -> Option<WriteLogProblem> {
+        let mut known = self.watch_problem.lock();
         if known.is_none() && !self.shutting_down.is_cancelled() {
             // A failure to start one may pass, so it is not remembered.
             *known = self.setup.restrictions(false).ok().and_then(|it| self.supervisors.probe_write_log(it).ok());
             if let Some(Some(problem)) = *known {
-                tracing::warn!("it is not known what each command writes: {problem}");
+                tracing::warn!("it is not known what each command writes, or where it connects: {problem}");
             }
         }
         known.unwrap_or(Some(WriteLogProblem::NoSupervisor))
     }
 
-    /// Tells the commands that start from now on which files hold secrets. Their git ignores those.
+    /// Tells the commands that start from now on which files hold secrets. Their git ignores those, and under
+    /// `guarded` one that opens any is limited.
     pub fn set_secret_files(&self, files: Arc<[SecretFile]>) {
         self.setup.set_secret_files(files);
     }
@@ -154,13 +160,12 @@ impl Shell {
         let context = self.setup.context()?;
         let (argv, script) = launch.argv(&self.program, &context.home)?;
         let terminal = launch.output_mode == OutputMode::Terminal;
-        let trusts_added_hosts = context.state_exposed_in.is_none();
-        let hosts = (restrictions.network == Network::Listed).then(|| {
-            Arc::new(JobHosts::new(Arc::clone(self.workspace.state()), launch.host_auditor.take(), trusts_added_hosts))
-        });
-        let proxy_port = self.open_proxy_port(hosts.as_ref())?;
-        let proxy_variables = proxy_port.iter().flat_map(|port| environment::proxy_variables(port.address));
-        let environment = launch.environment(&context.environment, proxy_variables)?;
+        let gate = self.host_gate(restrictions.network, &context, &mut launch);
+        let proxy_port = gate.as_ref().map(|gate| self.open_proxy_port(gate)).transpose()?.flatten();
+        let variables =
+            |port: &ProxyPort| network::proxy_variables(restrictions.network, port.address, &context.environment);
+        let environment =
+            launch.environment(&context.environment, &proxy_port.as_ref().map(variables).unwrap_or_default())?;
         let guarded = launch.writes.as_mut().and_then(|writes| writes.guarded.take());
         let tracking = launch.writes.take().map(start_tracking).transpose()?;
         let run = CommandSpec {
@@ -185,7 +190,7 @@ impl Shell {
             output: store(),
             stderr: store(),
             cursor: Mutex::new(0),
-            hosts,
+            hosts: gate.as_ref().map(|gate| Arc::clone(&gate.hosts)),
             restrictions,
             refused_writes: Mutex::default(),
             terminal,
@@ -211,6 +216,7 @@ impl Shell {
             stderr: OutputPipe::new(stderr),
             timeout: launch.timeout,
             leftover_timeout: launch.leftover_timeout,
+            gate,
             _script: script,
             _proxy_port: proxy_port,
         };
@@ -247,11 +253,30 @@ impl Shell {
         self.limits.get_or_init(|| Arc::new(CgroupLimits::find()))
     }
 
-    /// A port of the proxy for a fenced job. The first such job also starts the relays.
-    fn open_proxy_port(&self, hosts: Option<&Arc<JobHosts>>) -> std::io::Result<Option<ProxyPort>> {
-        let Some((proxy, hosts)) = self.proxy.as_ref().zip(hosts) else { return Ok(None) };
+    /// `None` where there is nothing to decide.
+    fn host_gate(&self, network: Network, context: &CommandContext, launch: &mut Launch) -> Option<Arc<HostGate>> {
+        let limit = match network {
+            Network::On | Network::Off => return None,
+            Network::Listed => None,
+            Network::Guarded => {
+                let (files, named) = (self.setup.secret_files(), launch.named_hosts.take());
+                let beside_home = context.home.path.parent().unwrap_or(&context.home.path);
+                Some(SecretLimit::new(&self.secret_opens, &files, beside_home, launch.text(), named))
+            }
+        };
+        let trusts_added_hosts = limit.is_some() || context.state_exposed_in.is_none();
+        let hosts = JobHosts::new(Arc::clone(self.workspace.state()), launch.host_auditor.take(), trusts_added_hosts);
+        Some(self.proxy.gate(hosts, limit))
+    }
+
+    /// A port of the proxy for one job. The first fenced job also starts the relays.
+    fn open_proxy_port(&self, gate: &Arc<HostGate>) -> std::io::Result<Option<ProxyPort>> {
+        if gate.is_guarded() {
+            // Such a command can do without it.
+            return Ok(if self.proxy.is_usable() { self.proxy.open_port(Arc::clone(gate)).ok() } else { None });
+        }
         self.relays.get_or_init(|| network::start_relays(&self.settings.relay_ports));
-        proxy.open_port(Arc::clone(hosts)).map(Some)
+        self.proxy.open_port(Arc::clone(gate)).map(Some)
     }
 }
 

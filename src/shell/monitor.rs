@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, time::sleep_until};
 
@@ -13,7 +14,7 @@ use super::{
     exhaustion::{CgroupLimits, LimitCounters},
     job::{Job, StopReason},
     launch::ScriptFile,
-    network::{ProxyPort, RefusalReason},
+    network::{HostGate, ProxyPort, RefusalReason},
     output::OutputBuffer,
     supervisor::{CommandFds, CommandSpec, SupervisorEvent, SupervisorLink, SupervisorPool},
 };
@@ -37,6 +38,7 @@ pub struct JobMonitor {
     pub timeout: Duration,
     /// The time-out, from the shell's exit, for what it left running. `None` keeps the first one.
     pub leftover_timeout: Option<Duration>,
+    pub gate: Option<Arc<HostGate>>,
     pub _script: Option<ScriptFile>,
     pub _proxy_port: Option<ProxyPort>,
 }
@@ -77,6 +79,7 @@ impl JobMonitor {
         let job = Arc::clone(&self.job);
         let mut deadline = job.started + self.timeout;
         let mut stopping = false;
+        let mut answers = FuturesUnordered::new();
         loop {
             let (mut reason, mut event) = (None, None);
             tokio::select! {
@@ -85,6 +88,7 @@ impl JobMonitor {
                 () = job.stop.cancelled(), if !stopping => reason = Some(StopReason::Cancelled),
                 () = sleep_until(deadline.into()) => reason = Some(StopReason::TimedOut(self.timeout)),
                 received = self.link.event() => event = Some(received?),
+                Some((id, is_yes)) = answers.next() => self.link.answer(id, is_yes).await?,
             }
             match event {
                 Some(SupervisorEvent::Ended(code)) => return Ok(Ok(code)),
@@ -93,6 +97,10 @@ impl JobMonitor {
                     if let Some(hosts) = &job.hosts {
                         hosts.record_refused(address.into(), RefusalReason::Direct);
                     }
+                }
+                Some(SupervisorEvent::Asks(id, question)) => {
+                    let gate = self.gate.clone().ok_or(io::ErrorKind::InvalidData)?;
+                    answers.push(async move { (id, gate.answer(question).await) });
                 }
                 Some(SupervisorEvent::WriteRefused(refused)) => job.refused_writes.lock().push(refused),
                 Some(SupervisorEvent::WriteLogFailed) => job.state.send_modify(|state| state.write_log_failed = true),
@@ -125,6 +133,9 @@ impl JobMonitor {
     fn drain(&mut self) {
         self.output.drain_into(&self.job.output);
         self.stderr.drain_into(&self.job.stderr);
+        if let Some(hosts) = &self.job.hosts {
+            hosts.log_aims();
+        }
     }
 }
 

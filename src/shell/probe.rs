@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Launch, Program, Protection, Requirement, Shell, ShellError, supervisor::WriteLogProblem};
-use crate::error::os_message;
+use crate::{error::os_message, settings::Network};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -39,6 +39,16 @@ impl Shell {
         }
     }
 
+    fn guard_problem(&self) -> Option<String> {
+        if let Some(problem) = self.watch_problem() {
+            return Some(format!("only programs that use the proxy are guarded: {problem}"));
+        }
+        let problem = self.secret_opens.problem()?;
+        Some(format!(
+            "secret files cannot be watched ({problem}); check the state folder, and the limits in fs.inotify"
+        ))
+    }
+
     async fn probe_confinement(&self) -> Vec<Protection> {
         let runs = self.succeeds("true").await.is_ok_and(|succeeded| succeeded);
         let mut protections = self.protections();
@@ -48,6 +58,9 @@ impl Shell {
         let let_through = self.setup.try_denials();
         for protection in protections.iter_mut().filter(|each| each.in_force) {
             protection.remedy = match (PROBE_COMMANDS.iter().find(|(name, _)| *name == protection.name), &let_through) {
+                _ if protection.name == "network" && self.settings.command_network == Network::Guarded => {
+                    self.guard_problem()
+                }
                 (Some((_, command)), _) => (!self.succeeds(command).await.unwrap_or(false))
                     .then(|| format!("the kernel offers it, but this probe failed: {command}")),
                 (None, Ok(names)) => {

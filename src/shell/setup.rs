@@ -111,8 +111,8 @@ impl CommandSetup {
                 missing.map(|folder| format!("{name} names {folder:?}, which does not exist (~ is not expanded).")),
             );
         }
-        if !settings.allow_hosts.is_empty() && settings.command_network != Network::Listed {
-            warnings.push("MCP_ALLOW_HOSTS has no effect unless MCP_COMMAND_NETWORK is listed.".to_owned());
+        if !settings.allow_hosts.is_empty() && settings.command_network == Network::Off {
+            warnings.push("MCP_ALLOW_HOSTS has no effect, since MCP_COMMAND_NETWORK is off.".to_owned());
         }
         if hints::denies_renames(settings) {
             warnings.push(format!("`git mv`, rustc and others will fail: {}.", hints::RENAMES_DENIED));
@@ -138,7 +138,7 @@ impl CommandSetup {
             (Network::Off, _) if !confine::kernel_support().seccomp && confined => {
                 return Err(ShellError::CannotDenyNetwork);
             }
-            (Network::Off, _) if !confine::kernel_support().seccomp => Network::On,
+            (Network::Off | Network::Guarded, _) if !confine::kernel_support().seccomp => Network::On,
             (network, _) => network,
         };
         Ok(Restrictions { confined, network, logs_writes: self.settings.write_log == WriteLogMode::On })
@@ -177,6 +177,10 @@ impl CommandSetup {
         if earlier != files {
             *self.git_settings_copied.lock() = None;
         }
+    }
+
+    pub fn secret_files(&self) -> Arc<[SecretFile]> {
+        Arc::clone(&self.secret_files.lock())
     }
 
     pub fn latest_context(&self) -> Option<Arc<CommandContext>> {

@@ -29,12 +29,12 @@ pub use resolve::{CONTAINER_ROOT, LastLink, ResolvedPath};
 pub use root::RootGone;
 pub use seal::SealKey;
 pub use state::{CONTAINER_STATE, IN_WORKSPACE_STATE, StateDir, state_home, state_name};
-pub use walk::{IgnoredPaths, WalkGaps, WalkScope};
+pub use walk::{IgnoredPaths, WalkEntry, WalkGaps, WalkScope};
 
 use self::{root::Root, watch::Watcher};
 use crate::{
     error::os_message,
-    fs::{Dir, host},
+    fs::{Dir, host, obey_signal_file},
     settings::{BadSetting, Settings},
 };
 
@@ -71,6 +71,8 @@ impl Workspace {
         if root_path.starts_with(state.path()) {
             return Err(BadSetting::new("MCP_STATE_DIR", "it must not be the workspace or a folder above it"));
         }
+        // Another server may be watching for commands that open a secret file.
+        obey_signal_file(state.path());
         let root_as_given = std::path::absolute(given).unwrap_or_else(|_| root_path.clone());
         let watcher =
             Watcher::new(Arc::clone(&root), state.inside_workspace(), settings.max_watches.map(|count| count as usize));

@@ -25,8 +25,6 @@ from stdio_client import Client
 REPOSITORY = Path(__file__).resolve().parents[2]
 PEER = "rust-mcp-filesystem@0.4.5"
 
-GUARD = {"MCP_COMMAND_NETWORK": "listed"}
-
 Work = Callable[[], object]
 
 
@@ -112,7 +110,7 @@ class Bench:
 
     def ours(self, root: Path, **settings: str) -> Client:
         places = {"WORKSPACE_ROOT": str(root), "MCP_STATE_DIR": str(self.scratch / f"{root.name}-state")}
-        return Client([str(self.binary)], {**os.environ, **places, **GUARD, **settings})
+        return Client([str(self.binary)], {**os.environ, **places, **settings})
 
     def theirs(self, root: Path) -> Client:
         return Client([str(self.peer), "--allow-write", str(root)], dict(os.environ))

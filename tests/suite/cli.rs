@@ -82,7 +82,8 @@ fn doctor_says_how_changes_are_found_what_history_has_of_git_and_which_guards_st
         let (code, report, _) = run(&mut scene.command(settings), &["doctor"]);
         assert!(code == 0 && wanted.iter().all(|each| report.contains(each)), "{wanted:?} in {report}");
     };
-    doctor(&[], &["no repository", "in force      secrets", "in force      autorun", "NOT in force  network"]);
+    doctor(&[], &["no repository", "in force      secrets", "in force      autorun", "in force      network"]);
+    doctor(&[("MCP_COMMAND_NETWORK", "on")], &["NOT in force  network"]);
     doctor(&[("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report")], &["NOT in force  secrets", "NOT in force  autorun"]);
     assert!(Command::new("git").args(["init", "-q"]).current_dir(&scene.root).status().unwrap().success());
     let guards = [("MCP_COMMAND_NETWORK", "listed")];

@@ -67,12 +67,12 @@ fn add_network(settings: &Settings, arguments: &Arguments, draft: &mut Draft) ->
     network::check_settings(settings)?;
     let has_host_list = settings.given("MCP_ALLOW_HOSTS").is_some();
     let is_offline = arguments.network.as_deref() == Some("none");
-    if has_host_list && (is_offline || settings.command_network != Network::Listed) {
+    if has_host_list && (is_offline || matches!(settings.command_network, Network::On | Network::Off)) {
         return Err(Failure::new("--allow-hosts needs a network on which only the listed hosts are reached.")
             .hint("Leave out --network none and --command-network."));
     }
     // As a variable, an empty list would count as none given.
-    if has_host_list && settings.allow_hosts.is_empty() {
+    if has_host_list && settings.allow_hosts.is_empty() && settings.command_network == Network::Listed {
         draft.set("MCP_COMMAND_NETWORK", Network::Listed.to_string());
     }
     if settings.command_network == Network::Listed && !is_offline {

@@ -18,6 +18,10 @@ pub fn spellings(value: &str) -> Vec<String> {
         all.push(BASE64_STANDARD_NO_PAD.encode(value));
     }
     if value.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.')) {
+        // As a host's name. Without a digit, that could be a word of the source.
+        if value.bytes().any(|byte| byte.is_ascii_uppercase()) && value.bytes().any(|byte| byte.is_ascii_digit()) {
+            all.push(value.to_ascii_lowercase());
+        }
         return all;
     }
     let json = backslashed(value, "\"\\");

@@ -18,7 +18,11 @@ mod strength;
 mod tracker;
 mod value;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use files::SecretFileRules;
 use markers::MarkerError;
@@ -73,12 +77,21 @@ impl Secrets {
     }
 
     /// As [`Self::known_files`], after looking for new ones, also while masking is off.
-    #[expect(dead_code, reason = "for limiting the network of a command that opens one")]
     pub fn find_files(&self) -> Arc<[SecretFile]> {
         if let Some(tracker) = self.tracker.as_ref().filter(|tracker| !tracker.is_current(Thoroughness::Quick)) {
             tracker.refresh(Thoroughness::Quick);
         }
         self.known_files()
+    }
+
+    /// Every secret file found so far, also one that holds no secret. It waits for a refresh to end.
+    pub fn files_by_name(&self) -> Vec<PathBuf> {
+        self.tracker.as_ref().map(Tracker::paths).unwrap_or_default()
+    }
+
+    /// The hosts that the secret file at the absolute `path` would name with this `content`.
+    pub fn hosts_in(&self, path: &Path, content: &[u8]) -> BTreeSet<String> {
+        self.tracker.as_ref().and_then(|tracker| tracker.hosts_in(path, content)).unwrap_or_default()
     }
 
     /// Whether a refresh would find nothing new. Never blocks.

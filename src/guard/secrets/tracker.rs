@@ -1,7 +1,7 @@
 //! Follows the secret files as they appear and change.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     error::os_message,
-    fs::{FileKind, Stat},
+    fs::{FileKind, Stat, obey_signal_file},
     settings::is_secret_variable,
     text::{encoding, escape::escape_name, lines},
     workspace::{
@@ -142,6 +142,8 @@ impl Tracker {
         }
         let looks_outside = state.must_look_outside(thoroughness);
         if looks_outside {
+            // Another server may have begun to watch these files.
+            obey_signal_file(self.sources.workspace.state().path());
             paths.extend(self.sources.find_outside());
             state.looked_outside = Some(started);
         }
@@ -179,6 +181,16 @@ impl Tracker {
         if let Some((found, text)) = self.parse(path, content) {
             self.remember(found, &text, path);
         }
+    }
+
+    /// Absolute.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.state.lock().files.keys().map(|path| self.sources.workspace.root_path().join(path)).collect()
+    }
+
+    pub fn hosts_in(&self, path: &Path, content: &[u8]) -> Option<BTreeSet<String>> {
+        let path = path.strip_prefix(self.sources.workspace.root_path()).unwrap_or(path);
+        Some(parse::hosts(self.sources.rules.format_of(path)?, &self.parse(path, content)?.1))
     }
 
     /// Says what may go unmasked, and quotes no value.

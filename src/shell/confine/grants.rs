@@ -9,7 +9,7 @@ use super::{
 use crate::{
     fs::{Dir, host},
     hardening,
-    settings::{self, Settings},
+    settings::{self, Confine, Settings},
     workspace::{Workspace, git::OuterRepository},
 };
 
@@ -79,6 +79,11 @@ pub fn writable_folders(settings: &Settings, workspace: &Workspace) -> Vec<PathB
     shared_folders(settings, workspace.root_path())
         .chain([workspace.root_path(), workspace.state().path()].map(Path::to_owned))
         .collect()
+}
+
+/// Whether the real `path` lies in such a folder, or nothing confines commands.
+pub fn can_commands_write(settings: &Settings, workspace: &Workspace, path: &Path) -> bool {
+    settings.confine == Confine::Off || writable_folders(settings, workspace).iter().any(|it| path.starts_with(it))
 }
 
 /// What commands can write besides the workspace and their home.

@@ -13,7 +13,7 @@ mod unconfined;
 
 pub use allowed::{AccessLevel, AllowedPaths};
 pub use exposure::{mark_state_exposed, state_exposed_by_settings, state_exposed_in};
-pub use grants::{Grants, TEMPORARY_FOLDERS, writable_around, writable_folders};
+pub use grants::{Grants, TEMPORARY_FOLDERS, can_commands_write, writable_around, writable_folders};
 #[cfg(target_os = "linux")]
 use linux as platform;
 #[cfg(target_os = "linux")]

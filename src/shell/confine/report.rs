@@ -8,6 +8,7 @@ use super::restrictions::KernelSupport;
 use crate::settings::{Confine, Network, Settings};
 
 const INEFFECTIVE_RULE: &str = "a Landlock rule has no effect on a mount, as on Docker Desktop's shared folders";
+const GUARDED: &str = "hosts are logged, and a command that has opened a secret file reaches only allowed ones";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Protection {
@@ -93,9 +94,10 @@ pub fn protections(settings: &Settings, kernel: KernelSupport, findings: &Findin
             Requirement::Required,
             elsewhere.or_else(no_seccomp).or_else(no_fence),
         ),
+        Network::Guarded => (GUARDED, Requirement::Wanted, elsewhere.or_else(no_seccomp)),
         Network::On => {
-            let remedy = "allowed by choice; set MCP_COMMAND_NETWORK=listed to limit it, or off to deny it";
-            (no_sockets, Requirement::Declined, Some(remedy.to_owned()))
+            let remedy = "open by choice; leave MCP_COMMAND_NETWORK unset to guard it";
+            (GUARDED, Requirement::Declined, Some(remedy.to_owned()))
         }
     };
     [

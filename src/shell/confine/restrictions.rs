@@ -23,10 +23,16 @@ pub struct Restrictions {
 }
 
 impl Restrictions {
+    /// Whether the kernel itself keeps commands from other machines.
+    pub fn closes_network(self) -> bool {
+        matches!(self.network, Network::Listed | Network::Off)
+    }
+
     /// As arguments for a supervisor.
     pub fn to_words(self) -> impl Iterator<Item = &'static str> {
         let network = match self.network {
             Network::On => None,
+            Network::Guarded => Some("guarded"),
             Network::Listed => Some("loopback"),
             Network::Off => Some("offline"),
         };
@@ -38,6 +44,7 @@ impl Restrictions {
         let network = match (has("offline"), has("loopback")) {
             (true, _) => Network::Off,
             (false, true) => Network::Listed,
+            (false, false) if has("guarded") => Network::Guarded,
             (false, false) => Network::On,
         };
         Self { confined: has("confined"), network, logs_writes: has("logging") }

@@ -1,13 +1,16 @@
 //! The hosts that commands may reach: those of `MCP_ALLOW_HOSTS`, and those that the person added to the state folder.
 
-use std::io::{self, Read, Write};
+use std::{
+    io::{self, Read, Write},
+    sync::Arc,
+};
 
 use rustix::fs::OFlags;
 
-use super::host_pattern::{Admission, Destination, HostPattern, InvalidHost};
+use super::host_pattern::{Admission, Destination, HostPattern, InvalidHost, NO_PORT};
 use crate::{
     error::{Failure, Result},
-    settings::{BadSetting, Settings},
+    settings::{BadSetting, Network, Settings},
     shell::{confine::state_exposed_in, supervisor::is_inside_command},
     workspace::{StateDir, Workspace},
 };
@@ -16,8 +19,30 @@ use crate::{
 pub const ALLOWED_HOSTS_FILE: &str = "allowed-hosts";
 const MAX_ALLOWED_HOSTS_BYTES: u64 = 1 << 20;
 
+/// What one server allows.
+#[derive(Debug)]
+pub struct AllowList {
+    /// `MCP_ALLOW_HOSTS`.
+    listed: Vec<HostPattern>,
+    state: Arc<StateDir>,
+}
+
+impl AllowList {
+    pub fn new(settings: &Settings, state: Arc<StateDir>) -> Result<Self, BadSetting> {
+        Ok(Self { listed: listed_hosts(settings)?, state })
+    }
+
+    pub fn patterns(&self, with_added: bool) -> Vec<HostPattern> {
+        let mut patterns = self.listed.clone();
+        if with_added {
+            patterns.extend(added_hosts(&self.state));
+        }
+        patterns
+    }
+}
+
 /// The patterns of `MCP_ALLOW_HOSTS`.
-pub fn listed_hosts(settings: &Settings) -> Result<Vec<HostPattern>, BadSetting> {
+fn listed_hosts(settings: &Settings) -> Result<Vec<HostPattern>, BadSetting> {
     let patterns: Result<_, InvalidHost> = settings.allow_hosts.iter().map(|entry| entry.parse()).collect();
     patterns.map_err(|error| BadSetting::new("MCP_ALLOW_HOSTS", error.to_string()))
 }
@@ -43,10 +68,10 @@ pub fn admission(patterns: &[HostPattern], destination: &Destination) -> Option<
     patterns.iter().filter_map(|pattern| pattern.admits(destination)).max()
 }
 
-/// Whether `host`, given as `HOST:PORT`, matches the settings or what the person has added.
+/// Whether `host`, given as `HOST` or `HOST:PORT`, matches the settings or what the person has added.
 pub fn is_allowed(settings: &Settings, state: &StateDir, host: &str) -> bool {
     let patterns = [listed_hosts(settings).unwrap_or_default(), added_hosts(state)].concat();
-    Destination::parse(host, None).is_ok_and(|destination| admission(&patterns, &destination).is_some())
+    Destination::parse(host, Some(NO_PORT)).is_ok_and(|destination| admission(&patterns, &destination).is_some())
 }
 
 /// Adds `entry` for every server of this workspace, running or not. Adding it twice changes nothing.
@@ -57,7 +82,10 @@ pub fn allow_host(settings: &Settings, workspace: &Workspace, entry: &str) -> Re
     if is_inside_command() {
         return Err(Failure::new("A command cannot allow a host.").hint("Ask the user to run this in a terminal."));
     }
-    if let Some(folder) = state_exposed_in(settings, workspace) {
+    // `guarded` is no wall, so it does not need a list that no command can write.
+    if let Some(folder) = state_exposed_in(settings, workspace)
+        && settings.command_network != Network::Guarded
+    {
         return Err(Failure::new(format!(
             "Commands can write {}, which holds the state folder, so they could allow hosts themselves.",
             folder.display()

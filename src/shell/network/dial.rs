@@ -20,7 +20,6 @@ use hyper_util::{
     rt::TokioIo,
 };
 use tokio::{net::TcpStream, sync::Semaphore, time::sleep};
-use url::Host;
 
 use super::host_pattern::{Admission, Destination, is_public};
 use crate::error::os_message;
@@ -54,6 +53,8 @@ pub enum Route {
 #[derive(Debug)]
 pub struct Dialer {
     upstream: Matcher,
+    /// False if the server was given a proxy of a kind that it cannot go through, such as SOCKS.
+    pub is_usable: bool,
     lookups: Arc<Semaphore>,
 }
 
@@ -70,7 +71,9 @@ impl Dialer {
             .http(variable("HTTP_PROXY"))
             .https(variable("HTTPS_PROXY"))
             .no(variable("NO_PROXY"));
-        Self { upstream: upstream.build(), lookups: Arc::new(Semaphore::new(MAX_LOOKUPS_AT_ONCE)) }
+        let is_http = |url: String| url.split_once("://").is_none_or(|(scheme, _)| scheme.eq_ignore_ascii_case("http"));
+        let is_usable = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"].map(variable).into_iter().all(is_http);
+        Self { upstream: upstream.build(), is_usable, lookups: Arc::new(Semaphore::new(MAX_LOOKUPS_AT_ONCE)) }
     }
 
     /// `scheme` chooses between the server's `HTTP_PROXY` and `HTTPS_PROXY`.
@@ -128,13 +131,11 @@ impl Dialer {
         Ok(take_connection(hyper::upgrade::on(response)).await?)
     }
 
-    async fn resolve(&self, destination: &Destination) -> io::Result<Vec<SocketAddr>> {
-        let port = destination.port;
-        let name = match &destination.host {
-            Host::Ipv4(address) => return Ok(vec![(*address, port).into()]),
-            Host::Ipv6(address) => return Ok(vec![(*address, port).into()]),
-            Host::Domain(name) => name.clone(),
-        };
+    pub async fn resolve(&self, destination: &Destination) -> io::Result<Vec<SocketAddr>> {
+        if let Some(address) = destination.address() {
+            return Ok(vec![address]);
+        }
+        let (name, port) = (destination.host.to_string(), destination.port);
         let permit = Arc::clone(&self.lookups).acquire_owned().await.map_err(io::Error::other)?;
         let lookup = move || {
             let _permit = permit;

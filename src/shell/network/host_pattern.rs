@@ -10,6 +10,8 @@ use url::Host;
 
 /// The ports of a pattern that names none.
 const WEB_PORTS: [u16; 2] = [80, 443];
+/// Of a name that is only looked up, and of a ping.
+pub const NO_PORT: u16 = 0;
 const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +34,15 @@ impl Destination {
         };
         parse().ok_or_else(|| InvalidHost(authority.to_owned()))
     }
+
+    /// `None` for a name.
+    pub fn address(&self) -> Option<SocketAddr> {
+        match self.host {
+            Host::Ipv4(address) => Some((address, self.port).into()),
+            Host::Ipv6(address) => Some((address, self.port).into()),
+            Host::Domain(_) => None,
+        }
+    }
 }
 
 impl From<SocketAddr> for Destination {
@@ -42,7 +53,7 @@ impl From<SocketAddr> for Destination {
 
 impl fmt::Display for Destination {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}:{}", self.host, self.port)
+        if self.port == NO_PORT { write!(out, "{}", self.host) } else { write!(out, "{}:{}", self.host, self.port) }
     }
 }
 
@@ -71,8 +82,14 @@ pub enum Admission {
 }
 
 impl HostPattern {
+    /// `None` for a wildcard.
+    pub fn host(&self) -> Option<&Host> {
+        if let HostSet::One(host) = &self.hosts { Some(host) } else { None }
+    }
+
     pub fn admits(&self, destination: &Destination) -> Option<Admission> {
-        if !self.port.map_or(WEB_PORTS.contains(&destination.port), |port| port == destination.port) {
+        let has_port = self.port.map_or(WEB_PORTS.contains(&destination.port), |port| port == destination.port);
+        if !has_port && destination.port != NO_PORT {
             return None;
         }
         match (&self.hosts, &destination.host) {
@@ -151,6 +168,18 @@ pub fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// Whether `address` is of the kind at which a cloud hands out a machine's credentials.
+pub fn is_link_local(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => match address.segments() {
+            // Through NAT64, and the range in which EC2 offers the same services.
+            [0x64, 0xff9b, 0, 0, 0, 0, 0xa9fe, _] | [0xfd00, 0xec2, ..] => true,
+            _ => address.is_unicast_link_local(),
+        },
+    }
+}
+
 fn is_public_v4(address: Ipv4Addr) -> bool {
     // "This network", carrier-grade NAT, protocol assignments, benchmarking, and all from multicast up.
     let is_special =
@@ -221,6 +250,15 @@ mod tests {
         let open = "203.0.113.1 172.32.0.1 ::ffff:203.0.113.1 64:ff9b::cb00:7101 2001:db8::1";
         for (addresses, wanted) in [(closed, false), (open, true)] {
             addresses.split(' ').for_each(|each| assert_eq!(is_public(each.parse().unwrap()), wanted, "{each}"));
+        }
+    }
+
+    #[test]
+    fn link_local_addresses_are_known_in_every_form() {
+        let local = "169.254.0.1 169.254.255.255 ::ffff:169.254.0.1 64:ff9b::a9fe:1 fe80::1 febf::1 fd00:ec2::1";
+        let others = "169.253.255.255 169.255.0.0 10.0.0.1 127.0.0.1 64:ff9b::cb00:7101 fec0::1 fd00::1 ::1";
+        for (addresses, wanted) in [(local, true), (others, false)] {
+            addresses.split(' ').for_each(|each| assert_eq!(is_link_local(each.parse().unwrap()), wanted, "{each}"));
         }
     }
 

@@ -8,16 +8,15 @@ use std::{
 
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
-    sync::Semaphore,
     task::JoinSet,
 };
 
-use super::tunnel::{LastActivity, MAX_CONNECTIONS, accept_connections, tunnel};
+use super::tunnel::{LastActivity, MAX_CONNECTIONS, Slots, accept_connections, tunnel};
 use crate::{error::os_message, fs::host};
 
 /// Listens on each port of every interface but loopback, until the tasks are dropped. A failure is logged.
 pub fn start_relays(ports: &[u16]) -> JoinSet<()> {
-    let (mut relays, slots) = (JoinSet::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let (mut relays, slots) = (JoinSet::new(), Arc::new(Slots::new(MAX_CONNECTIONS)));
     for &port in ports {
         for interface in outer_interfaces() {
             match listen(&interface, port) {
@@ -36,7 +35,7 @@ async fn relay(client: TcpStream, port: u16, activity: LastActivity) -> io::Resu
     let loopback: [SocketAddr; 2] = [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
     let server = TcpStream::connect(&loopback[..]).await?;
     server.set_nodelay(true)?;
-    tunnel(&client, &server, &activity).await
+    tunnel(&client, &server, &activity, None).await
 }
 
 fn outer_interfaces() -> Vec<String> {

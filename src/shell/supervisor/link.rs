@@ -126,6 +126,10 @@ impl SupervisorLink {
         self.socket.write_all(&protocol::encode(&SupervisorRequest::Stop)?).await
     }
 
+    pub async fn answer(&mut self, id: u64, is_yes: bool) -> io::Result<()> {
+        self.socket.write_all(&protocol::encode(&SupervisorRequest::Answer(id, is_yes))?).await
+    }
+
     /// The next report. Cancelling the future loses no bytes.
     pub async fn event(&mut self) -> io::Result<SupervisorEvent> {
         loop {

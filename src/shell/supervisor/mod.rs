@@ -25,7 +25,9 @@ mod writes;
 pub use gate::answer_questions;
 pub use link::{SupervisorLink, SupervisorPool};
 pub use policy::{RefusedWrite, WritePolicy};
-pub use protocol::{CommandFds, CommandSpec, SupervisorEvent, TrackingFds, WriteLogProblem};
+pub use protocol::{
+    Attempt, AttemptKind, CommandFds, CommandSpec, NetworkQuestion, SupervisorEvent, TrackingFds, WriteLogProblem,
+};
 pub use serve::{is_inside_command, run_if_supervisor};
 
 #[cfg(test)]

@@ -24,6 +24,34 @@ pub enum SupervisorRequest {
     Run(Box<CommandSpec>),
     /// End the command and all it started. An idle supervisor ignores it.
     Stop,
+    /// To the question with this id.
+    Answer(u64, bool),
+}
+
+/// What a supervisor asks under `guarded`, while a system call waits.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum NetworkQuestion {
+    /// Whether the command may still reach any host.
+    IsUnlimited,
+    /// Whether it may do all of these.
+    May(Vec<Attempt>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub address: SocketAddr,
+    pub kind: AttemptKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AttemptKind {
+    Connect,
+    /// Connects a datagram socket. That sends nothing, but what is then sent is not seen.
+    Aim,
+    /// With the name that it asks for, if it is a DNS query.
+    Send {
+        query: Option<String>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -59,7 +87,7 @@ pub enum GateAnswer {
     CrossDevice,
 }
 
-/// Why commands' writes are not logged.
+/// Why commands are not watched, so that their writes are not logged and their network is not guarded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum WriteLogProblem {
     #[error("MCP_WRITE_LOG is off")]
@@ -70,7 +98,7 @@ pub enum WriteLogProblem {
     CannotTrace,
     #[error("another program already answers this server's system calls, as when a command has started it")]
     ListenerTaken,
-    #[error("MCP_CONFINE is off, and the log would keep commands from using sudo")]
+    #[error("MCP_CONFINE is off, and watching would keep commands from using sudo")]
     KeepsPrivileges,
     #[error("no supervisor could be started")]
     NoSupervisor,
@@ -88,6 +116,8 @@ pub enum SupervisorEvent {
     Failed(i32),
     /// The fence stopped a connection to this address.
     Refused(SocketAddr),
+    /// With an id for the answer.
+    Asks(u64, NetworkQuestion),
     /// The shell exited with this code, and something that it started is still running.
     Lingering(i32),
     /// Nothing is left of the command, whose shell exited with this code.

@@ -179,7 +179,7 @@ impl Supervisor {
 
     fn try_next_request(&mut self, deadline: Option<Instant>) -> io::Result<Option<SupervisorRequest>> {
         loop {
-            if let Some(request) = protocol::decode(&mut self.received)? {
+            if let Some(request) = self.take_request()? {
                 return Ok(Some(request));
             }
             let [signalled, ordered, has_call, has_verdict] = self.poll(deadline);
@@ -191,7 +191,17 @@ impl Supervisor {
                 let _ = self.woken.read(&mut [0; 256]);
             }
             if signalled || deadline.is_some_and(|at| at <= Instant::now()) {
-                return protocol::decode(&mut self.received);
+                return self.take_request();
+            }
+        }
+    }
+
+    /// The next request that has arrived. Answers go to the watcher.
+    fn take_request(&mut self) -> io::Result<Option<SupervisorRequest>> {
+        loop {
+            match protocol::decode(&mut self.received)? {
+                Some(SupervisorRequest::Answer(id, is_yes)) => self.watcher.take_answer(id, is_yes),
+                other => return Ok(other),
             }
         }
     }

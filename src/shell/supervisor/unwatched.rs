@@ -8,13 +8,13 @@ use super::{
     protocol::{CommandFds, CommandSpec, Reporter, WriteLogProblem},
     spawn::spawn,
 };
-use crate::{settings::Network, shell::confine::Restrictions};
+use crate::shell::confine::Restrictions;
 
 pub struct Watcher;
 
 impl Watcher {
     pub fn start(restrictions: Restrictions, _: Reporter) -> io::Result<(Self, Option<WriteLogProblem>)> {
-        if restrictions.network != Network::On {
+        if restrictions.closes_network() {
             return Err(io::ErrorKind::Unsupported.into());
         }
         Ok((Self, Some(WriteLogProblem::Unsupported)))
@@ -33,6 +33,8 @@ impl Watcher {
     }
 
     pub fn serve(&mut self, _: [bool; 2]) {}
+
+    pub fn take_answer(&mut self, _: u64, _: bool) {}
 
     pub fn child_changed(&mut self, _: Pid, _: WaitStatus) {}
 

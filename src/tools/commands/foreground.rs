@@ -8,6 +8,7 @@ use crate::{
     limits::{MAX_RESULT_BYTES, MAX_TIMEOUT},
     settings::Toolset,
     shell::{Job, JobState, OutputReader, OutputView, SecretMask, StopReason, network::RefusalReason},
+    text::escape::escape_name,
     tools::{Call, asking::note_refused_host},
 };
 
@@ -134,6 +135,8 @@ pub fn note_limits_and_denials(call: &Call, job: &Job, output: &str) {
 fn note_refused_hosts(call: &Call, job: &Job) {
     let Some(hosts) = &job.hosts else { return };
     let refusals = hosts.take_refusals();
+    let file = &refusals.secret_file;
+    let file = escape_name(file.strip_prefix(call.workspace().root_path()).unwrap_or(file));
     for (destination, reason) in refusals.first {
         let cure = match hosts.trusts_added_hosts {
             true => format!("the user can run `agent-workspace-mcp allow {destination}`"),
@@ -143,9 +146,20 @@ fn note_refused_hosts(call: &Call, job: &Job) {
             RefusalReason::NotListed => format!("(not an allowed host); {cure}"),
             RefusalReason::NotPublic => format!("(a wildcard admits no private address); {cure}"),
             RefusalReason::Direct => "(a direct connection); use the proxy in $HTTPS_PROXY".to_owned(),
+            RefusalReason::AfterSecret => {
+                format!(
+                    "(a command that opens {file} reaches only allowed hosts); if this step needs no secret, run it as a command of its own; if it does, {cure}"
+                )
+            }
+            RefusalReason::UnreadableLookUp => {
+                format!("(a command that opens {file} can look up only allowed names, and only over UDP)")
+            }
+            RefusalReason::LinkLocal => "(a link-local address, where clouds hand out credentials)".to_owned(),
         };
         let note = format!("network: refused {destination} {explanation}");
-        if hosts.trusts_added_hosts && reason != RefusalReason::Direct {
+        let is_curable =
+            matches!(reason, RefusalReason::NotListed | RefusalReason::NotPublic | RefusalReason::AfterSecret);
+        if hosts.trusts_added_hosts && is_curable {
             note_refused_host(call, destination.to_string(), note);
         } else {
             call.note(note);
@@ -153,6 +167,12 @@ fn note_refused_hosts(call: &Call, job: &Job) {
     }
     if refusals.has_more {
         call.note("network: more hosts were refused; the log has them all");
+    }
+    // After a success, the program has found another way.
+    if let Some(failure) = hosts.take_failure()
+        && job.state().exit_code != Some(0)
+    {
+        call.note(format!("network: {failure}"));
     }
 }
 

@@ -10,10 +10,14 @@ use crate::{
     dispatch::{Effect, Reply},
     error::{Failure, Result},
     fs::{Dir, host},
-    settings::{Settings, Toolset},
-    shell::{Job, JobState, Launch, OutputMode, OutputReader, Program, Stdin, command_shell, network::HostAuditor},
+    guard::named_hosts::named_by_person,
+    settings::{Network, Settings, Toolset},
+    shell::{
+        Job, JobState, Launch, OutputMode, OutputReader, Program, Stdin, command_shell,
+        network::{HostAuditor, NamedHostFinder},
+    },
     tools::{Call, Tool, tracking::TrackedCommand},
-    workspace::LastLink,
+    workspace::{LastLink, policy::SecretFile},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,7 +63,7 @@ pub fn tool(settings: &Settings) -> Tool {
 async fn run(call: Call, mut arguments: Arguments) -> Result<Reply> {
     let (background, key) = (arguments.background, arguments.idempotency_key.take().filter(|key| !key.is_empty()));
     let mut launch = launch(&call, arguments)?;
-    call.shell().set_secret_files(call.secrets().known_files());
+    call.shell().set_secret_files(secret_files(&call).await);
     let tracked = TrackedCommand::begin(&call, &mut launch).await;
     call.check_cancelled()?;
     let max_wait = launch.timeout.min(call.settings().reply_within.unwrap_or(Duration::MAX));
@@ -97,9 +101,23 @@ fn launch(call: &Call, arguments: Arguments) -> Result<Launch> {
         },
         output_mode: if tty { OutputMode::Terminal } else { OutputMode::Merged },
         host_auditor: Some(HostAuditor(Box::new(call.host_logger()))),
+        named_hosts: Some(named_host_finder(call)),
         leftover_timeout: (!background).then_some(settings.job_timeout),
         ..Launch::new(Program::Shell(command), timeout)
     })
+}
+
+/// While masking is on, the call's start has found them.
+async fn secret_files(call: &Call) -> Arc<[SecretFile]> {
+    if call.secrets().is_on() || call.settings().command_network != Network::Guarded {
+        return call.secrets().known_files();
+    }
+    call.blocking(|call| call.secrets().find_files()).await
+}
+
+fn named_host_finder(call: &Call) -> NamedHostFinder {
+    let (context, secrets) = (Arc::clone(call.context()), Arc::clone(call.secrets()));
+    NamedHostFinder(Arc::new(move || named_by_person(&context.settings, &context.history, &secrets)))
 }
 
 fn open_folder(call: &Call, cwd: &str) -> Result<Dir> {

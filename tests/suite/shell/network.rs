@@ -1,5 +1,7 @@
 //! `MCP_COMMAND_NETWORK=listed`, against servers of the test's own on loopback. Each holds a promise of `docs/safety.md`.
 
+mod direct;
+mod guarded;
 mod two_hosts;
 
 use std::{
@@ -46,9 +48,13 @@ fn echo_server() -> (u16, Receiver<String>) {
     (port, received)
 }
 
-/// The server under `listed`, without the proxy that this machine may have.
 fn listed(scene: &Scene, settings: &[(&str, &str)]) -> Command {
-    let mut command = scene.command(&[("MCP_COMMAND_NETWORK", "listed")]);
+    without_proxy(scene, &[&[("MCP_COMMAND_NETWORK", "listed")], settings].concat())
+}
+
+/// The server, without the proxy that this machine may have.
+fn without_proxy(scene: &Scene, settings: &[(&str, &str)]) -> Command {
+    let mut command = scene.command(&[]);
     for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
         command.env_remove(name).env_remove(name.to_uppercase());
     }
@@ -116,7 +122,8 @@ fn a_refusal_is_noted_and_logged_and_the_person_can_lift_it() {
 fn added_hosts_do_not_count_where_commands_could_add_them() {
     let (scene, (port, _)) = (Scene::new(), echo_server());
     let state = scene.root.join("state");
-    let settings = [("MCP_STATE_DIR", state.to_str().unwrap()), ("MCP_WRITE_LOG", "off")];
+    let settings =
+        [("MCP_STATE_DIR", state.to_str().unwrap()), ("MCP_WRITE_LOG", "off"), ("MCP_COMMAND_NETWORK", "listed")];
     let add_and_fetch = format!("echo localhost:{port} > state/allowed-hosts; {CURL} http://localhost:{port}/");
     serve(&scene, &settings).sh(&add_and_fetch).says("[network: refused").says("add it to MCP_ALLOW_HOSTS");
     assert!(allow(&scene, &settings, "example.com").unwrap_err().contains("MCP_ALLOW_HOSTS"));
@@ -179,6 +186,34 @@ fn connections_past_the_limit_are_turned_away() {
 held = [s.create_connection(('127.0.0.1', port)) for _ in range(129)]
 print(held[128].recv(12)); held[127].sendall(b'GET / HTTP/1.1\\r\\n\\r\\n'); print(held[127].recv(12))";
     serve(&scene, &[]).sh(&python(flood)).done().says("b'HTTP/1.1 503'\nb'HTTP/1.1 400'");
+}
+
+#[test]
+fn requests_that_were_given_up_free_their_places() {
+    let silent = "server = s.create_server(('127.0.0.1', PORT), backlog=512); held = []
+proxy = ('127.0.0.1', int(os.environ['HTTP_PROXY'].split(':')[2])); server.settimeout(60)
+for start in [b'CONNECT localhost:PORT'] * 140 + [b'GET http://localhost:PORT/'] * 140:
+    with s.create_connection(proxy) as client:
+        client.sendall(start + b' HTTP/1.1\\r\\n\\r\\n'); held.append(server.accept())
+        if b'CONNECT' in start: assert b' 200 ' in client.recv(999)";
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let scene = Scene::new();
+    serve(&scene, &[("MCP_ALLOW_HOSTS", &format!("localhost:{port}"))])
+        .sh(&python(&silent.replace("PORT", &port)))
+        .done();
+}
+
+#[test]
+fn a_process_that_makes_itself_not_dumpable_still_connects() {
+    let hidden = "import ctypes; prctl = ctypes.CDLL(None).prctl; open('.env')
+assert [prctl(3), prctl(4, 0), prctl(3)] == [1, 0, 0]
+server = s.create_server(('127.0.0.1', 0)); s.create_connection(server.getsockname()).close()
+assert server.accept()[0].recv(1) == b''";
+    let scene = Scene::new();
+    scene.put(".env", format!("API_TOKEN={}\n", guarded::SECRET));
+    for network in ["listed", "guarded"] {
+        serve(&scene, &[("MCP_COMMAND_NETWORK", network)]).sh(&python(hidden)).done();
+    }
 }
 
 #[test]

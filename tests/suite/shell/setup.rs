@@ -99,7 +99,15 @@ fn a_rule_that_opens_the_state_folder_ends_the_trust_in_it() {
     let scene = Scene::new();
     let library = ignore_rules_on(&scene, &scene.root);
     scene.serve_with(&[("LD_PRELOAD", &library)]).sh("true").done();
-    let allow = || scene.command(&[]).args(["allow", "example.com"]).output().unwrap().status.success();
+    let allow = || {
+        scene
+            .command(&[("MCP_COMMAND_NETWORK", "listed")])
+            .args(["allow", "example.com"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
     assert!(!allow());
     scene.serve().sh("true").done();
     assert!(allow());

@@ -61,6 +61,8 @@ impl NetworkFence {
             // `getaddrinfo` connects one to see which addresses are usable. Without it, `localhost` would be `::1`
             // first, which a container often lacks.
             (libc::AF_INET, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => (AddressFamily::INET, SocketType::DGRAM),
+            // Java lists the interfaces through one, and Gradle binds one.
+            (libc::AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => (AddressFamily::INET6, SocketType::DGRAM),
             _ => return Err(Errno::PERM),
         };
         let mut flags = SocketFlags::CLOEXEC;
@@ -79,6 +81,7 @@ impl NetworkFence {
         Ok(NotificationAnswer::Descriptor {
             descriptor: socket,
             close_on_exec: type_and_flags & libc::SOCK_CLOEXEC != 0,
+            number: None,
         })
     }
 

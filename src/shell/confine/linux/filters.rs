@@ -16,7 +16,7 @@ use crate::{settings::Network, shell::confine::restrictions::Restrictions};
 /// For each system call, the cases that match. With none, every call matches.
 type CallRules = BTreeMap<i64, Vec<SeccompRule>>;
 
-/// A system call that is to wait for the listener.
+/// A system call that is to wait for the listener. It may be given with several conditions, unless one is `Always`.
 #[derive(Debug, Clone, Copy)]
 pub struct WatchedCall {
     pub number: libc::c_long,
@@ -28,6 +28,8 @@ pub enum Condition {
     Always,
     AnyBit { argument: u8, bits: u32 },
     OneOf { argument: u8, values: &'static [u32] },
+    Masked { argument: u8, mask: u32, value: u32 },
+    NotNull { argument: u8 },
 }
 
 /// What always fails with `EPERM`.
@@ -41,7 +43,7 @@ pub fn deny_filter(restrictions: Restrictions) -> Result<BpfProgram, BackendErro
         denied.insert(libc::SYS_ioctl, vec![rule(&[(1, Dword, Eq, libc::TIOCSTI as u64)])?]);
     }
     let families: &[_] = match restrictions.network {
-        Network::On => &[],
+        Network::On | Network::Guarded => &[],
         Network::Listed => &[libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6],
         Network::Off => &[libc::AF_UNIX, libc::AF_NETLINK],
     };
@@ -71,7 +73,7 @@ pub fn deny_filter(restrictions: Restrictions) -> Result<BpfProgram, BackendErro
 pub fn listener_filter(restrictions: Restrictions, watched: &[WatchedCall]) -> Result<BpfProgram, BackendError> {
     let mut calls = brokered_calls(restrictions)?;
     for WatchedCall { number, when } in watched {
-        calls.insert(*number, when.rules()?);
+        calls.entry(*number).or_default().extend(when.rules()?);
     }
     #[cfg(target_arch = "x86_64")]
     calls.insert(libc::SYS_arch_prctl | X32, Vec::new());
@@ -111,6 +113,10 @@ impl Condition {
             Self::OneOf { argument, values } => {
                 values.iter().map(|value| rule(&[(argument, Dword, Eq, (*value).into())])).collect()
             }
+            Self::Masked { argument, mask, value } => {
+                Ok(vec![rule(&[(argument, Dword, MaskedEq(mask.into()), value.into())])?])
+            }
+            Self::NotNull { argument } => Ok(vec![rule(&[(argument, Qword, Ne, 0)])?]),
         }
     }
 }
@@ -125,6 +131,10 @@ fn brokered_calls(restrictions: Restrictions) -> Result<CallRules, BackendError>
     if restrictions.confined {
         // Lowering another process's limits is a way to kill it.
         calls.insert(libc::SYS_prlimit64, vec![rule(&[(0, Dword, Ne, 0), (2, Qword, Ne, 0)])?]);
+    }
+    if matches!(restrictions.network, Network::Listed | Network::Guarded) {
+        let values = &[libc::PR_GET_DUMPABLE as u32, libc::PR_SET_DUMPABLE as u32];
+        calls.insert(libc::SYS_prctl, Condition::OneOf { argument: 0, values }.rules()?);
     }
     if restrictions.network == Network::Listed {
         let is_family = |family: i32| rule(&[(0, Dword, Eq, family as u64)]);

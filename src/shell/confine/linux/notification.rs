@@ -39,8 +39,8 @@ pub enum NotificationAnswer {
     Continue,
     /// The call returns 0.
     Done,
-    /// The call returns a copy of this descriptor.
-    Descriptor { descriptor: OwnedFd, close_on_exec: bool },
+    /// The call returns a copy of this descriptor. If that cannot have the given `number`, the call is carried out.
+    Descriptor { descriptor: OwnedFd, close_on_exec: bool, number: Option<u32> },
 }
 
 pub struct NotificationListener(OwnedFd);
@@ -121,18 +121,22 @@ impl NotificationListener {
         let answered = answer.and_then(|answer| match answer {
             NotificationAnswer::Continue => respond(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE),
             NotificationAnswer::Done => respond(0, 0),
-            NotificationAnswer::Descriptor { descriptor, close_on_exec } => {
+            NotificationAnswer::Descriptor { descriptor, close_on_exec, number } => {
+                let at_number = if number.is_some() { libc::SECCOMP_ADDFD_FLAG_SETFD } else { 0 };
                 let mut addition = libc::seccomp_notif_addfd {
                     id: call.id,
-                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+                    flags: (libc::SECCOMP_ADDFD_FLAG_SEND | at_number) as u32,
                     srcfd: descriptor.as_raw_fd() as u32,
-                    newfd: 0,
+                    newfd: number.unwrap_or(0),
                     newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
                 };
                 // SIGCHLD must not interrupt the handing over.
                 let _blocked = BlockedSignals::all();
                 // SAFETY: this is the request's type.
-                unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
+                match unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) } {
+                    Err(_) if number.is_some() => respond(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE),
+                    added => added,
+                }
             }
         });
         if let Err(error) = answered {

@@ -3,7 +3,7 @@
 use std::{
     ffi::CString,
     io,
-    net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream, UdpSocket},
     os::{
         fd::{AsRawFd, OwnedFd},
         unix::net::{UnixListener, UnixStream},
@@ -78,7 +78,8 @@ pub fn probe_fence() -> io::Result<()> {
 }
 
 fn can_send_datagram() -> bool {
-    UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|socket| socket.send_to(b"", socket.local_addr()?)).is_ok()
+    let send = |own: IpAddr| UdpSocket::bind((own, 0)).and_then(|socket| socket.send_to(b"", socket.local_addr()?));
+    send(Ipv4Addr::LOCALHOST.into()).is_ok() || send(Ipv6Addr::LOCALHOST.into()).is_ok()
 }
 
 fn is_tied_to_loopback(socket: &TcpStream) -> bool {

@@ -25,7 +25,7 @@ pub fn hide_from_commands() {
 /// Restricts this thread and all that it starts.
 pub fn give_up_privileges(restrictions: Restrictions) -> io::Result<()> {
     let Restrictions { confined, network, .. } = restrictions;
-    if !confined && network == Network::On {
+    if !confined && !restrictions.closes_network() {
         return Ok(());
     }
     set_no_new_privs(true)?;
@@ -37,7 +37,7 @@ pub fn give_up_privileges(restrictions: Restrictions) -> io::Result<()> {
         let none = CapabilitySet::empty();
         set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     }
-    if network == Network::On && !kernel_support().seccomp {
+    if !restrictions.closes_network() && !kernel_support().seccomp {
         return Ok(());
     }
     apply(filters::deny_filter(restrictions))

@@ -1,12 +1,14 @@
 //! Answers the system calls that a command's filter stops, and traces the command so that no signal makes them fail.
 //!
-//! A process can have one listener, so this one serves the write log and the broker alike. All of it runs on the
+//! A process can have one listener, so this one serves the write log, the traffic and the broker. All of it runs on the
 //! supervisor's first thread, which has no such filter. Commands get theirs from the spawner's thread.
 
 mod registers;
 mod restart;
+mod socket_calls;
 mod spawner;
 mod tracer;
+mod traffic;
 
 use std::{
     io,
@@ -21,6 +23,7 @@ use rustix::{
 };
 use spawner::Spawner;
 use tracer::Tracer;
+use traffic::Traffic;
 
 use super::{
     protocol::{CommandFds, CommandSpec, Reporter, SupervisorEvent, WriteLogProblem},
@@ -52,17 +55,29 @@ pub struct Watcher {
     restarter: Restarter,
     /// While a command runs, if writes are logged.
     recorder: Option<Recorder>,
+    /// If the network is guarded.
+    traffic: Option<Traffic>,
 }
 
 impl Watcher {
-    /// Restricts this process, which must have one thread. Also returns why it cannot log writes, if it was asked to.
+    /// Restricts this process, which must have one thread. Also returns why it cannot watch commands, if it was asked to.
     pub fn start(restrictions: Restrictions, reporter: Reporter) -> io::Result<(Self, Option<WriteLogProblem>)> {
         confine::give_up_privileges(restrictions)?;
-        let logging = if restrictions.logs_writes { Some(start_logging(restrictions)?) } else { None };
-        let (logs_writes, problem, (spawner, listener)) = match logging {
+        let is_guarded = restrictions.network == Network::Guarded;
+        let watching = if restrictions.logs_writes || is_guarded { Some(start_watching(restrictions)?) } else { None };
+        let (is_watching, problem, (spawner, listener)) = match watching {
             Some(Ok(started)) => (true, None, started),
-            other => (false, other.and_then(Result::err), Spawner::start(restrictions, Vec::new())?),
+            other => {
+                let network = if is_guarded { Network::On } else { restrictions.network };
+                (
+                    false,
+                    other.and_then(Result::err),
+                    Spawner::start(Restrictions { network, ..restrictions }, Vec::new())?,
+                )
+            }
         };
+        let logs_writes = is_watching && restrictions.logs_writes;
+        let traffic = if is_watching && is_guarded { Some(Traffic::new(reporter.clone())) } else { None };
         // This thread is outside the fence. Without Landlock, a command could attach a debugger to it.
         let is_fenced = restrictions.network == Network::Listed;
         if is_fenced && !(restrictions.confined && confine::kernel_support().landlock > 0) {
@@ -70,11 +85,22 @@ impl Watcher {
         }
         let refusals = reporter.clone();
         let broker = Broker::new(restrictions, move |address| refusals.send(&SupervisorEvent::Refused(address)));
-        let (tracer, restarter) = (Tracer::default(), Restarter::new(is_fenced));
+        let (tracer, restarter) = (Tracer::default(), Restarter::new(is_fenced, traffic.is_some()));
         let can_hand_over = listener.as_ref().is_some_and(NotificationListener::can_hand_over);
         let recorder = None;
         Ok((
-            Self { spawner, listener, broker, reporter, logs_writes, can_hand_over, tracer, restarter, recorder },
+            Self {
+                spawner,
+                listener,
+                broker,
+                reporter,
+                logs_writes,
+                can_hand_over,
+                tracer,
+                restarter,
+                recorder,
+                traffic,
+            },
             problem,
         ))
     }
@@ -129,6 +155,13 @@ impl Watcher {
         }
     }
 
+    /// Takes the server's answer to a question of the traffic's.
+    pub fn take_answer(&mut self, id: u64, is_yes: bool) {
+        if let Some((call, answer)) = self.traffic.as_mut().and_then(|traffic| traffic.take_answer(id, is_yes)) {
+            self.release(&call, answer);
+        }
+    }
+
     /// Takes what `wait` says of a child or of a traced thread.
     pub fn child_changed(&mut self, thread: Pid, status: WaitStatus) {
         let id = thread.as_raw_nonzero().get() as u32;
@@ -157,6 +190,10 @@ impl Watcher {
 
     /// For when nothing is left of the command.
     pub fn finish_command(&mut self) {
+        self.broker.finish_command();
+        if let Some(traffic) = &mut self.traffic {
+            traffic.finish_command();
+        }
         if let Some(recorder) = self.recorder.take() {
             recorder.finish();
         }
@@ -174,9 +211,9 @@ impl Watcher {
     }
 
     fn answer(&mut self, decided: Vec<(Notification, Decision)>) {
-        let Some(listener) = &self.listener else { return };
         for (call, decision) in decided {
             let answer = match decision {
+                Decision::Proceed if self.traffic.as_mut().is_some_and(|traffic| traffic.holds(&call)) => continue,
                 Decision::Proceed => self.broker.answer(&call),
                 Decision::Fail(error) => Err(error),
                 Decision::Skip => Ok(NotificationAnswer::Done),
@@ -184,16 +221,22 @@ impl Watcher {
                     Ok(NotificationAnswer::Descriptor { descriptor, close_on_exec })
                 }
             };
-            if self.logs_writes {
-                self.restarter.note_answer(&call);
-            }
-            listener.answer(&call, answer);
+            self.release(&call, answer);
+        }
+    }
+
+    fn release(&mut self, call: &Notification, answer: Result<NotificationAnswer, Errno>) {
+        if self.logs_writes {
+            self.restarter.note_answer(call);
+        }
+        if let Some(listener) = &self.listener {
+            listener.answer(call, answer);
         }
     }
 }
 
 /// The outer error is one that may pass, such as a limit on processes.
-fn start_logging(
+fn start_watching(
     restrictions: Restrictions,
 ) -> io::Result<Result<(Spawner, Option<NotificationListener>), WriteLogProblem>> {
     if !registers::ARE_KNOWN || !confine::kernel_support().seccomp {
@@ -202,7 +245,14 @@ fn start_logging(
     if !tracer::can_trace()? {
         return Ok(Err(WriteLogProblem::CannotTrace));
     }
-    match Spawner::start(restrictions, writes::write_calls().chain([tracer::ATTACHING, RING]).collect()) {
+    let mut watched = Vec::new();
+    if restrictions.logs_writes {
+        watched.extend(writes::write_calls().chain([tracer::ATTACHING, RING]));
+    }
+    if restrictions.network == Network::Guarded {
+        watched.extend(socket_calls::socket_calls());
+    }
+    match Spawner::start(restrictions, watched) {
         Ok(started) => Ok(Ok(started)),
         Err(error) => match Errno::from_io_error(&error) {
             Some(Errno::AGAIN | Errno::NOMEM) => Err(error),

@@ -5,14 +5,18 @@
 
 use std::collections::HashMap;
 
-use super::registers::{Interruption, Registers};
+use super::{
+    registers::{Interruption, Registers},
+    socket_calls::is_prompt_send,
+};
 use crate::shell::{
     confine::{Notification, SystemCall},
     supervisor::writes::{is_write_call, waits_for_fifo},
 };
 
 /// They wait for nothing but the listener.
-const NEVER_WAITING: [libc::c_long; 6] = [
+const NEVER_WAITING: [libc::c_long; 7] = [
+    libc::SYS_prctl,
     libc::SYS_ptrace,
     libc::SYS_io_uring_setup,
     libc::SYS_prlimit64,
@@ -46,13 +50,14 @@ const FAILING_WHEN_WOKEN: &[libc::c_long] = &[
 
 pub struct Restarter {
     connect_is_stopped: bool,
+    sends_are_stopped: bool,
     /// For each thread, the socket whose `connect` was answered last.
     connecting: HashMap<u32, Option<u64>>,
 }
 
 impl Restarter {
-    pub fn new(connect_is_stopped: bool) -> Self {
-        Self { connect_is_stopped, connecting: HashMap::new() }
+    pub fn new(is_fenced: bool, is_guarded: bool) -> Self {
+        Self { connect_is_stopped: is_fenced || is_guarded, sends_are_stopped: is_guarded, connecting: HashMap::new() }
     }
 
     pub fn note_answer(&mut self, answered: &Notification) {
@@ -85,6 +90,7 @@ impl Restarter {
             libc::SYS_connect => {
                 self.connect_is_stopped && self.connecting.get(&thread) != Some(&socket_of(thread, call))
             }
+            _ if self.sends_are_stopped && is_prompt_send(thread, call) => true,
             number => NEVER_WAITING.contains(&number) || (is_write_call(call) && !waits_for_fifo(thread, call)),
         }
     }

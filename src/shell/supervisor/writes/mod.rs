@@ -19,4 +19,4 @@ pub use calls::{is_write_call, write_calls};
 pub use changes::waits_for_fifo;
 pub use log_file::LogFile;
 pub use recorder::{Decision, Recorder};
-pub use threads::{can_inspect, is_zombie};
+pub use threads::{Unfollowable, can_inspect, is_zombie, read_memory};

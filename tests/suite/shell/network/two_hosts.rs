@@ -8,23 +8,23 @@ use std::{
 
 use serde_json::json;
 
-use super::{listed, python};
+use super::{python, without_proxy};
 use crate::support::{BINARY, Client, Scene};
 
 /// The far host has a private address, and one from a range for documentation, which counts as public.
 const HOSTS_FILE: &str = "127.0.0.1 localhost\n10.77.0.2 files.test private.wild.test\n203.0.113.2 public.wild.test\n";
 
-struct TwoHosts {
-    scene: Scene,
+pub struct TwoHosts {
+    pub scene: Scene,
     near: String,
     far: String,
-    web: Option<Child>,
+    servers: Vec<Child>,
 }
 
 impl TwoHosts {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let [near, far] = ["near", "far"].map(|name| format!("mcp-{name}-{:08x}", fastrand::u32(..)));
-        let mut hosts = Self { scene: Scene::new(), near: near.clone(), far: far.clone(), web: None };
+        let mut hosts = Self { scene: Scene::new(), near: near.clone(), far: far.clone(), servers: Vec::new() };
         let mut script =
             format!("ip netns add {near}; ip netns add {far}; ip -n {near} link add e type veth peer e netns {far}");
         for (number, name) in [(1, &near), (2, &far)] {
@@ -36,26 +36,39 @@ impl TwoHosts {
         hosts.run(&script);
         hosts.run(include_str!("packages.sh"));
         fs::write(hosts.scene.outside.join("hosts"), HOSTS_FILE).unwrap();
-        let mut web = Command::new("ip");
-        web.args(["netns", "exec", &far, "python3", "-c", include_str!("far_host.py")])
-            .current_dir(&hosts.scene.outside);
-        let web = hosts.web.insert(web.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
-        assert_eq!(BufReader::new(web.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "ready");
+        fs::write(hosts.scene.outside.join("resolv.conf"), "nameserver 10.77.0.2\nsearch near.example\n").unwrap();
+        hosts.start_far(["python3", "-c", include_str!("far_host.py")], "ready");
         hosts
     }
 
+    /// Its client's key is `id_ed25519`, beside the project.
+    pub fn start_ssh_server(&mut self) {
+        self.start_far(["sh", "-c", include_str!("sshd.sh")], "Server listening");
+    }
+
+    fn start_far(&mut self, program: [&str; 3], first_words: &str) {
+        let mut server = Command::new("ip");
+        server.args(["netns", "exec", &self.far]).args(program).current_dir(&self.scene.outside);
+        let mut server = server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(server.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        self.servers.push(server);
+        assert!(line.starts_with(first_words), "{line}");
+    }
+
     #[track_caller]
-    fn run(&self, script: &str) -> String {
+    pub fn run(&self, script: &str) -> String {
         let output = Command::new("sh").args(["-ec", script]).current_dir(&self.scene.outside).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
 
     /// The server on the near host. `ip netns exec` gives it mounts of its own.
-    fn serve(&self, settings: &[(&str, &str)]) -> Client {
+    pub fn serve(&self, settings: &[(&str, &str)]) -> Client {
         let mut command = Command::new("ip");
-        command.args(["netns", "exec", &self.near, "sh", "-ec", "mount --bind hosts /etc/hosts; exec \"$0\"", BINARY]);
-        for (name, value) in listed(&self.scene, settings).get_envs() {
+        let start = "for name in hosts resolv.conf; do mount --bind $name /etc/$name; done; exec \"$0\"";
+        command.args(["netns", "exec", &self.near, "sh", "-ec", start, BINARY]);
+        for (name, value) in without_proxy(&self.scene, settings).get_envs() {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
@@ -67,9 +80,9 @@ impl TwoHosts {
 
 impl Drop for TwoHosts {
     fn drop(&mut self) {
-        if let Some(web) = &mut self.web {
-            let _ = web.kill();
-            let _ = web.wait();
+        for server in &mut self.servers {
+            let _ = server.kill();
+            let _ = server.wait();
         }
         for name in [&self.near, &self.far] {
             let _ = Command::new("ip").args(["netns", "delete", name]).status();
@@ -79,13 +92,23 @@ impl Drop for TwoHosts {
 
 #[test]
 #[ignore = "needs root, iproute2, openssl, pip and uv"]
+fn pip_uv_cargo_curl_and_git_work_by_default() {
+    install_packages(&[]);
+}
+
+#[test]
+#[ignore = "needs root, iproute2, openssl, pip and uv"]
 fn pip_uv_cargo_curl_and_git_work_through_the_proxy() {
+    install_packages(&[("MCP_ALLOW_HOSTS", "files.test")]);
+}
+
+fn install_packages(settings: &[(&str, &str)]) {
     let hosts = TwoHosts::new();
     fs::copy(hosts.scene.outside.join("authority.pem"), hosts.scene.root.join("authority.pem")).unwrap();
     let manifest = "[package]\nname = 'a'\n[dependencies]\ndemo = { version = '1', registry = 'far' }\n";
     hosts.scene.put("Cargo.toml", manifest);
     hosts.scene.put("src/lib.rs", "");
-    let mut client = hosts.serve(&[("MCP_ALLOW_HOSTS", "files.test")]);
+    let mut client = hosts.serve(settings);
     let trust = "for name in SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO CARGO_HTTP_CAINFO PIP_CERT REQUESTS_CA_BUNDLE
                  do export $name=$PWD/authority.pem; done; python=$(python3 -c 'import sys; print(sys.executable)')";
     for scheme in ["http", "https"] {
@@ -147,7 +170,7 @@ except OSError: print(six.getsockopt(s.SOL_SOCKET, s.SO_BINDTODEVICE, 16))";
 fn only_a_relayed_port_is_reached_from_outside() {
     let hosts = TwoHosts::new();
     hosts.scene.put("page", "near-words\n");
-    let mut client = hosts.serve(&[("MCP_RELAY_PORTS", "8001")]);
+    let mut client = hosts.serve(&[("MCP_COMMAND_NETWORK", "listed"), ("MCP_RELAY_PORTS", "8001")]);
     for port in [8001, 8002] {
         let serve = json!({"command": format!("python3 -m http.server {port}"), "background": true});
         let job = client.call("run_bash", serve).ok().id("job");
