@@ -7,8 +7,11 @@ use kube::{
     Api, Client, Config, Resource,
     api::{ListParams, ObjectMeta, PostParams},
 };
-use serde::de::DeserializeOwned;
-use tokio::{sync::OnceCell, time::timeout};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
     failures::root_cause,
@@ -17,6 +20,9 @@ use super::{
 use crate::error::Failure;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a creation is tried again while the namespace's quota is being counted.
+const QUOTA_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_QUOTA_BACKOFF_MS: u64 = 500;
 const SECRET_NAME: &str = env!("CARGO_PKG_NAME");
 
 pub type Result<T> = std::result::Result<T, ClusterError>;
@@ -27,6 +33,17 @@ pub enum ClusterError {
     Unreachable(String),
     #[error("Kubernetes refused: {message}.")]
     Refused { code: u16, message: String },
+}
+
+impl ClusterError {
+    /// Whether the quota was changed by another request meanwhile, or is too new to have been counted.
+    fn is_about_counting_quota(&self) -> bool {
+        match self {
+            Self::Refused { code: 409, message } => message.contains("resourcequotas"),
+            Self::Refused { code: 403, message } => message.contains("status unknown for quota"),
+            _ => false,
+        }
+    }
 }
 
 impl From<kube::Error> for ClusterError {
@@ -47,6 +64,7 @@ impl From<ClusterError> for Failure {
             ClusterError::Unreachable(_) => {
                 "Try again shortly: the fleet reconnects by itself, and running sandboxes keep their files."
             }
+            error if error.is_about_counting_quota() => "Try again shortly: the namespace's quota is being counted.",
             // The API has no code of its own for this.
             ClusterError::Refused { message, .. } if message.contains("exceeded quota") => {
                 "Stop a sandbox or delete a stopped one's files, or ask the operator to raise the namespace's quota."
@@ -129,6 +147,23 @@ impl Cluster {
         Ok(request(self.api().await?.list(&options)).await?.items)
     }
 
+    /// Each creation updates the namespace's quota, so of several at once, some are refused for no fault of their own.
+    pub async fn create<K>(&self, object: &K) -> Result<K>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Serialize + DeserializeOwned + Debug,
+    {
+        let (api, options) = (self.api::<K>().await?, PostParams::default());
+        let (deadline, mut backoff_ms) = (Instant::now() + QUOTA_TIMEOUT, 20);
+        loop {
+            match request(api.create(&options, object)).await {
+                Err(error) if error.is_about_counting_quota() && Instant::now() < deadline => {}
+                outcome => return outcome,
+            }
+            sleep(Duration::from_millis(fastrand::u64(..backoff_ms))).await;
+            backoff_ms = (backoff_ms * 2).min(MAX_QUOTA_BACKOFF_MS);
+        }
+    }
+
     /// One of the random values that all replicas share. The first replica to ask makes them all.
     pub async fn secret(&self, which: SharedSecret) -> Result<String> {
         let secrets = self.api::<Secret>().await?;
@@ -140,7 +175,7 @@ impl Cluster {
             }
             let metadata = self.metadata(SECRET_NAME, "secret").await?;
             let new = Secret { metadata, string_data: Some(values), ..Secret::default() };
-            unless_changed(request(secrets.create(&PostParams::default(), &new)).await)?;
+            unless_changed(self.create(&new).await)?;
             secret = Some(request(secrets.get(SECRET_NAME)).await?);
         }
         let value = secret.and_then(|secret| String::from_utf8(secret.data?.remove(which.into_str())?.0).ok());
@@ -175,6 +210,7 @@ pub async fn request<T>(sent: impl Future<Output = kube::Result<T>>) -> Result<T
 /// `None` where a write lost a race: the object exists already, has another version, or is gone.
 pub fn unless_changed<T>(written: Result<T>) -> Result<Option<T>> {
     match written {
+        Err(error) if error.is_about_counting_quota() => Err(error),
         Err(ClusterError::Refused { code: 409, .. }) => Ok(None),
         // A missing namespace is a 404 too, and no race.
         Err(ClusterError::Refused { code: 404, message }) if !message.starts_with("namespaces ") => Ok(None),

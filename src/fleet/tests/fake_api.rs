@@ -1,6 +1,9 @@
-//! As much of Kubernetes' API server as the store uses: objects with versions, and lists by label.
+//! As much of Kubernetes' API server as the fleet uses: objects with versions, lists by label, and a pod's status.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use axum::{
     Json, Router,
@@ -8,6 +11,7 @@ use axum::{
     extract::{Query, State},
     http::{Method, StatusCode, Uri},
 };
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
@@ -20,6 +24,10 @@ pub struct FakeObjects {
     /// By the kind's plural, and name.
     pub objects: BTreeMap<(String, String), Value>,
     pub is_away: bool,
+    /// By the kind's plural: the code and the message with which its next creations are refused.
+    pub refusals: BTreeMap<&'static str, Vec<(StatusCode, &'static str)>>,
+    /// What every pod's status is, one for each look. The last stays.
+    pub statuses: VecDeque<Value>,
     version: u64,
     /// Decides how the requests of racing replicas interleave.
     delays: fastrand::Rng,
@@ -28,7 +36,14 @@ pub struct FakeObjects {
 impl FakeApiServer {
     pub fn new(seed: u64) -> Self {
         let delays = fastrand::Rng::with_seed(seed);
-        Self(Arc::new(Mutex::new(FakeObjects { objects: BTreeMap::new(), is_away: false, version: 0, delays })))
+        Self(Arc::new(Mutex::new(FakeObjects {
+            objects: BTreeMap::new(),
+            is_away: false,
+            refusals: BTreeMap::new(),
+            statuses: VecDeque::new(),
+            version: 0,
+            delays,
+        })))
     }
 
     pub fn state(&self) -> MutexGuard<'_, FakeObjects> {
@@ -60,13 +75,20 @@ async fn answer(
     server.delay().await;
     let outcome = match query.get("labelSelector") {
         _ if server.state().is_away => Err((StatusCode::INTERNAL_SERVER_ERROR, "Away")),
+        // A watch that has expired at once, so that its client lists again.
+        _ if query.contains_key("watch") => {
+            Ok(json!({"type": "ERROR", "object": {"status": "Failure", "reason": "Expired", "code": 410}}))
+        }
+        None if query.contains_key("fieldSelector") => Ok(server.state().next_look_at_pods()),
         Some(selector) => Ok(server.state().list(kind, selector)),
         None => server.state().apply(&method, kind, name, serde_json::from_slice(&body).unwrap_or_default()),
     };
     server.delay().await;
     match outcome {
         Ok(object) => (StatusCode::OK, Json(object)),
-        Err((code, reason)) => (code, Json(json!({"status": "Failure", "code": code.as_u16(), "reason": reason}))),
+        Err((code, reason)) => {
+            (code, Json(json!({"status": "Failure", "code": code.as_u16(), "reason": reason, "message": reason})))
+        }
     }
 }
 
@@ -81,6 +103,15 @@ impl FakeObjects {
         json!({"metadata": {}, "items": Vec::from_iter(items.map(|(_, object)| object))})
     }
 
+    fn next_look_at_pods(&mut self) -> Value {
+        let status = if self.statuses.len() > 1 { self.statuses.pop_front() } else { self.statuses.front().cloned() };
+        let pods = self.objects.iter_mut().filter(|((kind, _), _)| kind == "pods").map(|(_, pod)| {
+            pod["status"] = json!(status);
+            pod.clone()
+        });
+        json!({"metadata": {"resourceVersion": "1"}, "items": Vec::from_iter(pods)})
+    }
+
     fn apply(
         &mut self,
         method: &Method,
@@ -88,6 +119,16 @@ impl FakeObjects {
         name: &str,
         mut body: Value,
     ) -> Result<Value, (StatusCode, &'static str)> {
+        if method == Method::POST
+            && let Some(refusal) = self.refusals.get_mut(kind).and_then(Vec::pop)
+        {
+            return Err(refusal);
+        }
+        if let Some(texts) = body.get("stringData").and_then(Value::as_object) {
+            let encoded =
+                texts.iter().map(|(name, text)| (name.clone(), BASE64_STANDARD.encode(text.as_str().unwrap())));
+            body["data"] = encoded.collect();
+        }
         let key = (kind.to_owned(), body["metadata"]["name"].as_str().unwrap_or(name).to_owned());
         let expected =
             [&body["metadata"], &body["preconditions"]].into_iter().find_map(|each| each.get("resourceVersion"));

@@ -3,6 +3,7 @@
 mod fake_api;
 mod fake_engine;
 mod lifecycle;
+mod pods;
 mod replicas;
 
 use std::{sync::Arc, time::Duration};

@@ -38,6 +38,19 @@ fn a_pod_is_restricted_limited_and_has_no_token() {
     assert!(fleet.status()["engine"]["warnings"][0].as_str().unwrap().contains("MCP_SANDBOX_PIDS"));
 }
 
+#[test]
+#[ignore = "needs a cluster"]
+fn both_kinds_of_image_start_with_no_pod_template() {
+    let site = Site::on_kubernetes();
+    let mut fleet = site.start(&[("MCP_KUBE_POD_TEMPLATE", "")]);
+    for (arguments, init_containers) in [(json!({}), 0), (json!({"image": PLAIN_IMAGE}), 1)] {
+        let id = fleet.sandbox(arguments);
+        fleet.sh_in(&id, "echo runs").done().says("runs");
+        let pod = namespace(&site).get(&format!("pod/{id}"));
+        assert_eq!(pod["spec"]["initContainers"].as_array().map_or(0, Vec::len), init_containers);
+    }
+}
+
 /// Offers each gateway every 64-digit word in what a command can read, and then a request with no token at all.
 const TRY_GATEWAYS: &str = r#"
 import glob, re, socket

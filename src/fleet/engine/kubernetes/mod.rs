@@ -11,10 +11,10 @@ use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::{
     ResourceExt,
-    api::{DeleteParams, Portforwarder, PostParams, Preconditions},
+    api::{DeleteParams, Portforwarder, Preconditions},
 };
 use manifest::{DEFAULT_DISK_BYTES, PodPlan, RUN_LABEL};
-use status::PodState;
+use status::{PodState, PullOutlook};
 pub use template::PodTemplate;
 use tokio::{
     net::TcpStream,
@@ -42,6 +42,8 @@ const CLAIM_KIND: &str = "files";
 const START_TIMEOUT: Duration = Duration::from_secs(600);
 /// Long enough for a claim to bind, or for another pod to leave. A new node takes longer, and serves the next call.
 const SCHEDULING_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a pull that is throttled or cut off may keep failing. The kubelet tries again after 10, 20, 40 and 80 s.
+const PULL_RETRY_TIMEOUT: Duration = Duration::from_secs(180);
 /// A gateway listens a moment after its container runs, and a pod's status tells of its end a moment after that end.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECT_ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -81,7 +83,7 @@ impl Kubernetes {
         // Under a full quota, creating one that exists is refused for the quota.
         if request(claims.get_opt(id)).await?.is_none() {
             let claim = manifest::claim(self.cluster.metadata(id, CLAIM_KIND).await?, spec.limits)?;
-            request(claims.create(&PostParams::default(), &claim)).await?;
+            self.cluster.create(&claim).await?;
         }
         Ok(())
     }
@@ -89,13 +91,29 @@ impl Kubernetes {
     /// Gives the pod's address and its image's digest.
     async fn wait_until_running(&self, id: &str, progress: ProgressFn<'_>) -> Result<(IpAddr, String)> {
         let (started, mut last_step) = (Instant::now(), String::new());
+        // When a pull first failed in a way that may pass, and its latest such failure.
+        let mut passing: Option<(Instant, String)> = None;
         let decide = |pod: Option<&Pod>| match PodState::of(pod) {
             PodState::Running { address, image_digest } => Some(Ok((address, image_digest))),
             PodState::Ended(reason) => Some(Err(did_not_start(&reason))),
-            PodState::CannotPull { image, problem } => Some(Err(Failure::new(format!(
-                "Cannot pull {image}: {problem}."
-            ))
-            .hint("Check the name and the tag. A private image needs imagePullSecrets in MCP_KUBE_POD_TEMPLATE."))),
+            PodState::CannotPull { image, problem, outlook } => {
+                if outlook == PullOutlook::MayPass {
+                    passing.get_or_insert_with(|| (Instant::now(), String::new())).1.clone_from(&problem);
+                }
+                let failure = |problem: &str| Failure::new(format!("Cannot pull {image}: {problem}."));
+                match (&passing, outlook) {
+                    (None, _) | (_, PullOutlook::Lasting) => Some(Err(failure(&problem).hint(
+                        "Check the name and the tag. A private image needs imagePullSecrets in MCP_KUBE_POD_TEMPLATE.",
+                    ))),
+                    (Some((since, problem)), _) if since.elapsed() > PULL_RETRY_TIMEOUT => {
+                        Some(Err(failure(problem).hint("Try again later. If this lasts, tell the operator.")))
+                    }
+                    (Some((_, problem)), _) => {
+                        progress(format!("Waiting to pull {image} again: {problem}"));
+                        None
+                    }
+                }
+            }
             PodState::Unschedulable(problem) if started.elapsed() > SCHEDULING_TIMEOUT => {
                 Some(Err(Failure::new(format!("The sandbox's pod cannot be scheduled: {problem}."))
                     .hint("Stop a sandbox or try again later. If this lasts, tell the operator.")))
@@ -205,7 +223,7 @@ impl Engine for Kubernetes {
         if spec.options.persistent {
             self.ensure_claim(id, spec).await?;
         }
-        request(self.cluster.api().await?.create(&PostParams::default(), &pod)).await?;
+        self.cluster.create(&pod).await?;
         let (address, image_digest) = self.wait_until_running(id, progress).await?;
         Ok(StartedContainer { streams: self.connect(id, address, &token).await?, image_digest, warnings: Vec::new() })
     }

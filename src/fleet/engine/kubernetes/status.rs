@@ -2,11 +2,17 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodStatus};
 
 use super::template::SANDBOX_CONTAINER;
 
 const PULL_FAILURES: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+/// In a pull's error, in lower case: the kubelet's or the registry's throttle, or a registry that is busy.
+#[rustfmt::skip]
+const PASSING_PULL_ERRORS: [&str; 12] = [
+    "qps exceeded", "toomanyrequests", "too many requests", "rate exceeded", "internal server error", "bad gateway",
+    "service unavailable", "gateway timeout", "i/o timeout", "handshake timeout", "connection reset", "unexpected eof",
+];
 const CREATE_FAILURES: [&str; 3] = ["CreateContainerConfigError", "CreateContainerError", "RunContainerError"];
 const MAX_MESSAGE_CHARS: usize = 600;
 
@@ -18,6 +24,7 @@ pub enum PodState {
     CannotPull {
         image: String,
         problem: String,
+        outlook: PullOutlook,
     },
     Running {
         address: IpAddr,
@@ -25,6 +32,28 @@ pub enum PodState {
     },
     /// With the reason, as a clause.
     Ended(String),
+}
+
+/// Whether the kubelet's next try at a pull is worth waiting for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PullOutlook {
+    MayPass,
+    Lasting,
+    /// The pause between two tries, whose message need not repeat the cause.
+    AsBefore,
+}
+
+impl PullOutlook {
+    fn of(reason: &str, message: &str) -> Self {
+        let message = message.to_lowercase();
+        if PASSING_PULL_ERRORS.iter().any(|sign| message.contains(sign)) {
+            Self::MayPass
+        } else if reason == "ImagePullBackOff" {
+            Self::AsBefore
+        } else {
+            Self::Lasting
+        }
+    }
 }
 
 impl PodState {
@@ -42,7 +71,8 @@ impl PodState {
                 step = waiting.reason.unwrap_or_default();
                 let problem = one_line(waiting.message.as_deref().unwrap_or(&step));
                 if PULL_FAILURES.contains(&&*step) {
-                    return Self::CannotPull { image: container.image.clone(), problem };
+                    let outlook = PullOutlook::of(&step, waiting.message.as_deref().unwrap_or_default());
+                    return Self::CannotPull { image: container.image.clone(), problem, outlook };
                 } else if CREATE_FAILURES.contains(&&*step) {
                     return Self::Ended(format!("its container cannot be made: {problem}"));
                 }
@@ -62,7 +92,7 @@ impl PodState {
 }
 
 fn end_reason(status: &PodStatus, is_deleted: bool) -> Option<String> {
-    if !is_deleted && !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
+    if !is_deleted && !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && !is_outlived(status) {
         return None;
     }
     let message = one_line(status.message.as_deref().unwrap_or_default());
@@ -73,8 +103,9 @@ fn end_reason(status: &PodStatus, is_deleted: bool) -> Option<String> {
     if is_deleted {
         return Some("its pod was deleted".to_owned());
     }
-    let exits = containers(status).filter_map(|container| container.state.as_ref()?.terminated.as_ref());
-    Some(match exits.clone().find(|exit| exit.exit_code != 0).or_else(|| exits.last()) {
+    // The template's containers are killed after the sandbox ends, so they are the cause only if it never ran.
+    let first_failure = || containers(status).filter_map(exit_of).find(|exit| exit.exit_code != 0);
+    Some(match sandbox_exit(status).or_else(first_failure) {
         // The reason may still say OOMKilled, of a command that was killed long before.
         Some(exit) if exit.exit_code == 0 => {
             "its pod was told to stop, as by an eviction, or had no fleet for an hour".to_owned()
@@ -88,7 +119,20 @@ fn end_reason(status: &PodStatus, is_deleted: bool) -> Option<String> {
     })
 }
 
-fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> + Clone {
+/// Whether the sandbox's container has exited beside one that has not, so that the pod's phase will not follow.
+fn is_outlived(status: &PodStatus) -> bool {
+    sandbox_exit(status).is_some() && containers(status).any(|container| exit_of(container).is_none())
+}
+
+fn sandbox_exit(status: &PodStatus) -> Option<&ContainerStateTerminated> {
+    containers(status).find(|container| container.name == SANDBOX_CONTAINER).and_then(exit_of)
+}
+
+fn exit_of(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    container.state.as_ref()?.terminated.as_ref()
+}
+
+fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
 }
 
@@ -123,7 +167,7 @@ mod tests {
             ),
             (
                 json!({"initContainerStatuses": container(json!({"waiting": {"reason": "ErrImagePull", "message": "no"}}))}),
-                PodState::CannotPull { image: "i".to_owned(), problem: "no".to_owned() },
+                PodState::CannotPull { image: "i".to_owned(), problem: "no".to_owned(), outlook: PullOutlook::Lasting },
             ),
             (
                 json!({"podIP": "192.0.2.1", "containerStatuses": container(json!({"running": {}}))}),

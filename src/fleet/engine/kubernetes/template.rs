@@ -12,7 +12,7 @@ pub const SANDBOX_CONTAINER: &str = "sandbox";
 pub const INSTALL_CONTAINER: &str = "install";
 
 /// Part of a pod, to be merged as `kubectl patch` merges: containers, variables and volumes by name.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct PodTemplate {
     /// Without the entry for the install container, which not every pod has.
     pub pod: Pod,
@@ -21,7 +21,7 @@ pub struct PodTemplate {
 
 impl PodTemplate {
     pub fn load(path: Option<&Path>) -> Result<Self, BadSetting> {
-        let Some(path) = path else { return Ok(Self::default()) };
+        let Some(path) = path else { return Ok(Self::of(Pod::default())) };
         let bad =
             |problem| BadSetting::new("MCP_KUBE_POD_TEMPLATE", format!("cannot use {}: {problem}", path.display()));
         Self::parse(&host::read_text(path).map_err(|error| bad(os_message(&error)))?).map_err(bad)
@@ -33,11 +33,15 @@ impl PodTemplate {
         if given.get("spec").is_none() && given.get("metadata").is_none() {
             given = json!({"spec": given});
         }
-        let mut pod: Pod = serde_path_to_error::deserialize(&given).map_err(|error| error.to_string())?;
+        let pod: Pod = serde_path_to_error::deserialize(&given).map_err(|error| error.to_string())?;
         // A misspelt runtimeClassName would otherwise run every sandbox on the host's kernel, without a word.
         if let Some(field) = first_lost_field(&given, &json!(pod)) {
             return Err(format!("a pod has no field {}", field.trim_start_matches('.')));
         }
+        Ok(Self::of(pod))
+    }
+
+    fn of(mut pod: Pod) -> Self {
         let spec = pod.spec.get_or_insert_default();
         // Any other container would need an image.
         for container in spec.containers.iter_mut().filter(|each| each.image.is_none()) {
@@ -49,7 +53,7 @@ impl PodTemplate {
         INSTALL_CONTAINER.clone_into(&mut install.name);
         let sandbox = spec.containers.iter().find(|each| each.name == SANDBOX_CONTAINER);
         install.image_pull_policy = install.image_pull_policy.or_else(|| sandbox?.image_pull_policy.clone());
-        Ok(Self { pod, install })
+        Self { pod, install }
     }
 }
 

@@ -66,7 +66,7 @@ impl KubernetesStore {
         let map = record.to_config_map(self.cluster.metadata(&record.id, RECORD_KIND).await?);
         let (maps, options) = (self.cluster.api::<ConfigMap>().await?, PostParams::default());
         let written = match record.revision {
-            None => request(maps.create(&options, &map)).await,
+            None => self.cluster.create(&map).await,
             Some(_) => request(maps.replace(&record.id, &options, &map)).await,
         };
         unless_changed(written)?.as_ref().map(StoredRecord::parse).transpose()
