@@ -79,7 +79,13 @@ impl<C: ServerRole> McpEndpoint<C> {
             return refuse(StatusCode::NOT_FOUND, "Session not found. Initialize a new one.");
         }
         if parts.method != Method::POST {
-            return endpoint.service.handle(Request::from_parts(parts, Body::empty())).await.into_response();
+            let closes = parts.method == Method::DELETE;
+            let response = endpoint.service.handle(Request::from_parts(parts, Body::empty())).await.into_response();
+            // The session is gone by now, and the Python SDK logs rmcp's 202 as a failure.
+            if closes && response.status() == StatusCode::ACCEPTED {
+                return StatusCode::NO_CONTENT.into_response();
+            }
+            return response;
         }
         let answering = endpoint.answering.token();
         let (body, room) = match endpoint.bodies.read(body).await {

@@ -56,7 +56,7 @@ fn each_session_has_its_own_log_level() {
         stream.read_exact(&mut [0; 12]).unwrap();
         let headers = [("mcp-session-id", session)];
         let mut events = web.request(&headers, "tools/call", json!({"name": "no_such_tool"})).body;
-        assert_eq!(web.send("DELETE", "/mcp", &headers, "").status, 202);
+        assert_eq!(web.send("DELETE", "/mcp", &headers, "").status, 204);
         stream.read_to_string(&mut events).unwrap();
         events
     };
@@ -124,7 +124,7 @@ fn an_id_in_flight_is_refused_and_deleting_the_session_ends_its_command() {
     let _connection = web.post_raw(&headers, &waiting_call(json!({})));
     let command = command_of(&scene);
     assert_eq!(web.request(&headers, "ping", json!({})).last()["error"]["code"], -32600);
-    assert_eq!(web.send("DELETE", "/mcp", &headers, "").status, 202);
+    assert_eq!(web.send("DELETE", "/mcp", &headers, "").status, 204);
     wait_until_ended(command);
 }
 
