@@ -2,7 +2,7 @@
 
 use super::sandbox::SandboxOptions;
 use crate::{
-    settings::{AutorunMode, IN_CONTAINER, Network, SecretsMode, Settings, TABLE},
+    settings::{AutorunMode, IN_CONTAINER, Network, SANDBOX, SecretsMode, Settings, TABLE},
     workspace::{CONTAINER_ROOT, CONTAINER_STATE},
 };
 
@@ -27,7 +27,7 @@ impl ServerEnvironment {
     pub fn variables(self, settings: &Settings) -> Vec<(&'static str, String)> {
         let toolsets: Vec<_> = settings.toolsets.iter().map(ToString::to_string).collect();
         let mut wanted = vec![
-            (IN_CONTAINER, "1".to_owned()),
+            (IN_CONTAINER, SANDBOX.to_owned()),
             ("WORKSPACE_ROOT", CONTAINER_ROOT.to_owned()),
             ("MCP_STATE_DIR", CONTAINER_STATE.to_owned()),
             ("MCP_TRANSPORT_MODE", "stdio".to_owned()),

@@ -146,6 +146,22 @@ impl Dir {
         Ok(fs::unlinkat(self, single(name.as_ref())?, AtFlags::REMOVEDIR)?)
     }
 
+    /// Removes all that is in this folder, as far as it can and `depth` folders down. Gives the first error.
+    pub fn empty(&self, depth: usize) -> io::Result<()> {
+        let remove = |(name, kind): (OsString, FileKind)| {
+            if kind != FileKind::Dir {
+                return self.remove_file(name);
+            }
+            self.open_dir(&name)?.empty(depth.checked_sub(1).ok_or(io::ErrorKind::DirectoryNotEmpty)?)?;
+            self.remove_dir(name)
+        };
+        let mut outcome = Ok(());
+        for entry in self.entries()? {
+            outcome = outcome.and(remove(entry));
+        }
+        outcome
+    }
+
     /// Makes the folder's entries durable.
     pub fn sync(&self) -> io::Result<()> {
         Ok(fs::fsync(self)?)

@@ -19,6 +19,14 @@ pub fn in_container() -> bool {
     std::env::var_os(IN_CONTAINER).is_some_and(|value| !value.is_empty())
 }
 
+/// The value of [`IN_CONTAINER`] in a fleet's sandbox, whose project is no folder of the person's machine.
+pub const SANDBOX: &str = "sandbox";
+
+/// Whether this is a container in which the person has mounted a project that they also use outside.
+pub fn in_persons_container() -> bool {
+    in_container() && std::env::var_os(IN_CONTAINER).is_some_and(|value| value != SANDBOX)
+}
+
 /// One row of the settings table.
 #[derive(Debug)]
 pub struct Setting {

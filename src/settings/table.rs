@@ -83,8 +83,8 @@ settings! {
         /// The git folder of a linked worktree, a submodule or a repository around the workspace. Commands may use it,
         /// but a change to its hooks or to a key that starts a program is put back. `config` finds it
         git_dir: Option<PathBuf> = "MCP_GIT_DIR" or "";
-        /// A git configuration file from which commands get your identity, ignore and attribute files and line-end
-        /// settings, and nothing else; or, if it starts with `[`, that file's text. Default: your own
+        /// A git configuration file from which commands get your identity, ignore and attribute files, filters, merge
+        /// drivers and line-end settings, and whether you sign; or, if it starts with `[`, that file's text. Default: your own
         git_config: Option<PathBuf> = "MCP_GIT_CONFIG" or "";
         /// Secret-looking variables that commands may see, separated by `,`
         pass_env: Vec<String> = "MCP_PASS_ENV" or "";

@@ -1,6 +1,7 @@
 //! What all commands share: their home, their variables and their Landlock rules.
 
 use std::{
+    ffi::OsStr,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
     sync::Arc,
@@ -12,6 +13,7 @@ use super::{
     error::ShellError,
     home::PrivateHome,
     supervisor::WritePolicy,
+    temporary::TemporaryFolder,
 };
 use crate::{
     fs::Stat,
@@ -24,6 +26,7 @@ pub struct CommandContext {
     pub home: Arc<PrivateHome>,
     /// Landlock's rule for the home in the state folder had no effect, so this one is in the temporary folder.
     pub home_was_moved: bool,
+    pub temporary: TemporaryFolder,
     pub environment: Environment,
     pub rules: LandlockRules,
     pub write_policy: WritePolicy,
@@ -79,11 +82,16 @@ impl CommandContext {
         }
         // The image's own home is read-only, so there even unconfined commands need this one.
         let private = (settings.confine != Confine::Off || settings::in_container()).then_some(&home);
-        let environment = environment::for_commands(settings, root, private);
+        let mut environment = environment::for_commands(settings, root, private);
+        let temporary = TemporaryFolder::choose(settings, root, &home);
+        if private.is_some() && (settings.read_only || !environment.contains_key(OsStr::new("TMPDIR"))) {
+            environment.insert("TMPDIR".into(), temporary.path.clone().into());
+        }
         let write_policy = WritePolicy::new(settings, workspace, &home, allowed);
         Ok(Self {
             home: Arc::new(home),
             home_was_moved,
+            temporary,
             environment,
             rules,
             write_policy,
@@ -96,6 +104,7 @@ impl CommandContext {
     pub fn is_current(&self, workspace: &Workspace) -> bool {
         self.root_generation == workspace.root_generation()
             && self.home.is_intact()
+            && self.temporary.is_intact()
             && self.rules.granted.iter().all(|(path, then)| inode_at(path) == *then)
     }
 }

@@ -68,7 +68,7 @@ pub fn for_commands(settings: &Settings, root: &Path, home: Option<&PrivateHome>
         // The server's own proxy is out of reach, and its address may hold a password.
         variables.retain(|name, _| !name.to_ascii_lowercase().as_encoded_bytes().ends_with(b"_proxy"));
     }
-    let Some(PrivateHome { path: home, dir: home_dir, .. }) = home else { return variables };
+    let Some(PrivateHome { path: home, .. }) = home else { return variables };
 
     let is_writable = |folder: &Path| {
         let folder = host::real_path(&root.join(folder));
@@ -93,21 +93,7 @@ pub fn for_commands(settings: &Settings, root: &Path, home: Option<&PrivateHome>
         let options: Vec<OsString> = [format!("-Duser.home={home}").into()].into_iter().chain(own).collect();
         variables.insert("MAVEN_OPTS".into(), options.join(OsStr::new(" ")));
     }
-    if settings.read_only && root.starts_with("/tmp") {
-        variables.insert("TMPDIR".into(), home.into());
-    } else if needs_executable_temporary_folder() && home_dir.ensure_dir("tmp", 0o700).is_ok() {
-        variables.entry("TMPDIR".into()).or_insert_with(|| home.join("tmp").into());
-    }
     variables
-}
-
-/// Doctests, `go test` and Java's native libraries run from the temporary folder, and a container's `/tmp` is `noexec`.
-fn needs_executable_temporary_folder() -> bool {
-    #[cfg(target_os = "linux")]
-    if rustix::fs::statvfs("/tmp").is_ok_and(|disk| disk.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC)) {
-        return ["cargo", "go", "mvn", "gradle"].into_iter().any(|program| find_program(program).is_some());
-    }
-    false
 }
 
 /// The shell that runs commands. Models write bash, and `/bin/sh` is often dash, which misreads some of it in silence.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{confine, context::uses_landlock, job::Job, supervisor::RefusedWrite};
+use super::{confine, context::uses_landlock, git_home::are_git_settings_unknown, job::Job, supervisor::RefusedWrite};
 use crate::{
     settings::{self, Network, Settings, Toolset},
     text::escape::OneLine,
@@ -18,6 +18,13 @@ pub const RENAMES_DENIED: &str = "Landlock on Linux 5.13 to 5.18 denies every re
 const GIT_CURE: &str = "the user can run `agent-workspace-mcp config` again, which sets MCP_GIT_DIR and mounts what \
     git needs, or open that folder with MCP_ALLOW_READ or MCP_ALLOW_WRITE";
 
+const CANNOT_SIGN: &str = "the user signs commits or tags, and commands have no key; leave the work uncommitted, and the \
+    user's `agent-workspace-mcp commit` signs it; if an unsigned one is wanted, pass --no-gpg-sign (for a tag, --no-sign)";
+
+const SIGNING_ERROR_TEXTS: [&str; 3] =
+    ["failed to sign the data", "unable to sign the tag", "couldn't load public key"];
+const FILTER_ERROR_TEXTS: [&str; 3] = [": clean filter '", ": smudge filter ", "filter-process: "];
+
 #[rustfmt::skip]
 const TOOLCHAIN_PROGRAMS: [&str; 15] = [
     "cargo", "rustc", "node", "npm", "npx", "pnpm", "yarn", "go", "java", "javac", "mvn", "gradle", "cc", "gcc", "g++",
@@ -32,6 +39,8 @@ pub struct Hints<'a> {
     pub settings: &'a Settings,
     pub workspace: &'a Workspace,
     pub uses_landlock: bool,
+    /// The commands' `TMPDIR`.
+    pub temporary_folder: Option<&'a Path>,
 }
 
 impl Hints<'_> {
@@ -60,6 +69,12 @@ impl Hints<'_> {
                  folders; the user can add others with MCP_ALLOW_READ or MCP_ALLOW_WRITE"
                     .to_owned(),
             );
+        }
+        if shows(&SIGNING_ERROR_TEXTS) {
+            hints.push(CANNOT_SIGN.to_owned());
+        }
+        if shows(&FILTER_ERROR_TEXTS) && shows(&["fatal: "]) {
+            hints.push(self.failed_filter());
         }
         if self.settings.read_only && shows(&["permission denied", "eacces", "read-only file system"]) {
             hints.push("the workspace is read-only because MCP_READ_ONLY is set".to_owned());
@@ -116,8 +131,34 @@ impl Hints<'_> {
                  its folder with MCP_ALLOW_WRITE",
                 OneLine(path.bytes())
             ),
+            RefusedWrite::RestOfWorkTree(path) => format!(
+                "refused: git would change {}, which lies outside the workspace, so it was stopped before it moved the \
+                 index; undo_change takes back what it had changed here; ask the user to switch or merge, or take this \
+                 folder alone with `git restore --source=BRANCH .`",
+                OneLine(path.bytes())
+            ),
+            RefusedWrite::UnseenWorktree(path) => format!(
+                "refused: the worktree at {} is the user's, and only looks missing from inside this container; leave it",
+                OneLine(path.bytes())
+            ),
+            RefusedWrite::NewWorktree => "refused: the project has another path outside this container, so a worktree \
+                in it would not work for the user; use a branch, put a scratch worktree in $TMPDIR, or the user can \
+                run without a container (`config --local`)"
+                .to_owned(),
             RefusedWrite::ByGate => return None,
         })
+    }
+
+    fn failed_filter(&self) -> String {
+        let cure = if are_git_settings_unknown(self.settings) {
+            "this container lacks the user's git settings, which `agent-workspace-mcp config` passes on; only if the \
+             user has no such filter, run `git config --global filter.NAME.required false`"
+        } else if settings::in_container() {
+            "the user can add its program to the image, or use `config --local`"
+        } else {
+            "the user can put its program on PATH, or open its files with MCP_ALLOW_READ"
+        };
+        format!("a git filter failed, and without it git would store or check out the wrong content; {cure}")
     }
 
     fn network(&self, of_job: Network, text: &str) -> Option<&'static str> {
@@ -139,12 +180,17 @@ impl Hints<'_> {
             ("the workspace", self.workspace.root_path()),
             ("$HOME", self.workspace.state().path()),
         ];
-        let room = places.into_iter().filter_map(|(name, path)| {
+        let temporary = self.temporary_folder.filter(|folder| *folder != Path::new("/tmp"));
+        let room = temporary.map(|folder| ("$TMPDIR", folder)).into_iter().chain(places).filter_map(|(name, path)| {
             let disk = rustix::fs::statvfs(path).ok()?;
             let mebibytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize) >> 20;
             Some(format!("{name} has {} of {} MiB free", mebibytes(disk.f_bavail), mebibytes(disk.f_blocks)))
         });
-        format!("disk limit: {}; delete files or write elsewhere", room.collect::<Vec<_>>().join(", "))
+        format!(
+            "disk limit: now {}; a program that fails may delete the temporary files that filled one; delete files, or \
+             write or point TMPDIR elsewhere",
+            room.collect::<Vec<_>>().join(", ")
+        )
     }
 }
 

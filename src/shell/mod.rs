@@ -20,6 +20,7 @@ mod probe;
 mod process_ids;
 mod setup;
 mod supervisor;
+mod temporary;
 mod worker;
 #[cfg(target_os = "linux")]
 mod worker_confinement;
@@ -227,8 +228,10 @@ impl Shell {
     /// Notes that explain the failures which `output`, the end of what `job` printed, shows.
     pub fn hints(&self, job: &Job, output: &str) -> Vec<String> {
         let (settings, workspace) = (&*self.settings, &*self.workspace);
-        let uses_landlock = self.setup.latest_context().is_some_and(|context| context.rules.ruleset.is_some());
-        hints::Hints { settings, workspace, uses_landlock }.for_output(job, output)
+        let context = self.setup.latest_context();
+        let uses_landlock = context.as_ref().is_some_and(|context| context.rules.ruleset.is_some());
+        let temporary_folder = context.as_ref().map(|context| context.temporary.path.as_path());
+        hints::Hints { settings, workspace, uses_landlock, temporary_folder }.for_output(job, output)
     }
 
     /// Whether any command is running, listed as a job or not.
@@ -247,6 +250,9 @@ impl Shell {
         self.monitors.close();
         self.monitors.wait().await;
         self.supervisors.shut_down_all().await;
+        if let Some(context) = self.setup.latest_context() {
+            context.temporary.clear();
+        }
     }
 
     fn limits(&self) -> &Arc<CgroupLimits> {

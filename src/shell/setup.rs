@@ -94,9 +94,13 @@ impl CommandSetup {
     pub fn warnings(&self) -> Vec<String> {
         let git =
             hints::git_out_of_reach(&self.settings, &self.workspace).map(|cause| format!("Git will fail: {cause}."));
-        let unread = self.workspace.user_git_settings().problems.into_iter().map(|problem| format!("{problem}."));
+        let user = self.workspace.user_git_settings();
+        let mut about_settings: Vec<_> = user.problems.iter().map(|problem| format!("{problem}.")).collect();
+        if user.signed.contains(&"commit") {
+            about_settings.push(COMMITS_ARE_SIGNED.to_owned());
+        }
         let moved = self.latest_context().filter(|context| context.home_was_moved).map(|_| HOME_WAS_MOVED.to_owned());
-        self.setting_warnings().into_iter().chain(git).chain(unread).chain(moved).collect()
+        self.setting_warnings().into_iter().chain(git).chain(about_settings).chain(moved).collect()
     }
 
     /// The warnings that cost nothing to find.
@@ -204,12 +208,11 @@ impl CommandSetup {
         if copied.is_some_and(|at| at.elapsed() < GIT_SETTINGS_INTERVAL) {
             return;
         }
-        let writable = confine::writable_folders(&self.settings, &self.workspace);
         let ignored = match self.settings.secrets {
             SecretsMode::Mask => secret_patterns(self.workspace.root_path(), &self.secret_files.lock()),
             SecretsMode::Open => Vec::new(),
         };
-        if let Err(error) = copy_git_settings(&context.home, self.workspace.user_git_settings(), &writable, &ignored)
+        if let Err(error) = copy_git_settings(&context.home, &self.settings, &self.workspace, &ignored)
             && copied.is_none()
         {
             tracing::warn!("commands may lack your git settings: {}", os_message(&error));
@@ -231,6 +234,9 @@ impl CommandSetup {
         confine::try_denials(restrictions, uses_landlock(&self.settings))
     }
 }
+
+const COMMITS_ARE_SIGNED: &str = "You sign your commits, and commands have no key, so theirs fail unless they pass \
+                                  --no-gpg-sign. `agent-workspace-mcp commit` signs their work with your own git.";
 
 const HOME_WAS_MOVED: &str = "Landlock's rules have no effect in the state folder, as on Docker Desktop's shared \
                               folders, so the commands' HOME is in the temporary folder, where caches do not last.";

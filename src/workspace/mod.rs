@@ -120,7 +120,7 @@ impl Workspace {
         self.user_git_settings_for(git::RepositoryLayout::around(self.root_path()).as_ref())
     }
 
-    fn user_git_settings_for(&self, repository: Option<&git::RepositoryLayout>) -> git::UserGitSettings {
+    pub fn user_git_settings_for(&self, repository: Option<&git::RepositoryLayout>) -> git::UserGitSettings {
         git::UserGitSettings::read(self.git_config.as_deref(), repository)
     }
 }

@@ -242,6 +242,39 @@ fn git_works_in_configs_container_wherever_the_repository_lies() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
+fn worktrees_in_the_container_harm_none_outside() {
+    let scene = Scene::new();
+    let on_host = |script: &str| {
+        let status = Command::new("sh").args(["-ec", script]).current_dir(&scene.root).status().unwrap();
+        assert!(status.success(), "{script}");
+    };
+    on_host(
+        "git init -q --shared=all; git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m a; \
+         git worktree add -q ../side; git worktree add -q nested; chmod -R a+rwX .",
+    );
+    let mut client = contained(&scene, "--network none");
+    client.sh("git worktree prune").says("is the user's");
+    client.sh("git worktree repair nested").says("refused");
+    client.sh("git worktree add -q --detach fix").says("128").says("would not work for the user");
+    client.sh("git worktree add -q --detach $TMPDIR/fix && git worktree remove $TMPDIR/fix").done();
+    on_host("git -C ../side status -s; git -C nested status -s; test ! -e fix; test $(ls .git/worktrees | wc -l) = 2");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn the_temporary_folder_holds_more_than_tmp_and_lies_outside_the_project() {
+    for (state, mebibytes) in [(false, 100), (true, 600)] {
+        let scene = Scene::new();
+        std::fs::set_permissions(&scene.state, PermissionsExt::from_mode(0o777)).unwrap();
+        let mount = if state { format!("-v {}:/state", scene.state.display()) } else { String::new() };
+        let mut client = contained(&scene, &format!("--network none {mount}"));
+        client.sh(&format!("cd $(mktemp -d) && fallocate -l {mebibytes}M big && pwd")).done().omits("/workspace");
+        client.close();
+    }
+}
+
+#[test]
 #[ignore = "needs Docker, and the static binary that the Dockerfile builds"]
 fn names_are_looked_up_without_the_hosts_modules() {
     let scene = Scene::new();

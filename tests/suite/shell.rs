@@ -1,6 +1,7 @@
 //! The processes behind commands: what they can reach, and on which machines.
 
 mod confine;
+mod git;
 mod network;
 mod refusals;
 mod setup;

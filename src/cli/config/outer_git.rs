@@ -54,7 +54,7 @@ pub fn find(settings: &Settings, arguments: &Arguments, root: &Path, draft: &mut
             false => String::new(),
         };
         draft.advise(format!(
-            "Commands cannot write the rest of {work_tree}, so a switch of branches leaves it as it was.{reading}"
+            "Commands cannot write the rest of {work_tree}, so git is stopped where it would change it.{reading}"
         ));
     }
     Some(repository)

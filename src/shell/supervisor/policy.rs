@@ -7,12 +7,16 @@ use serde::{Deserialize, Serialize};
 use super::real_path::RealPath;
 use crate::{
     fs::{Stat, host},
-    settings::{Confine, Settings},
+    hardening,
+    settings::{self, Confine, Settings},
     shell::{
         confine::{AccessLevel, AllowedPaths, TEMPORARY_FOLDERS, writable_folders},
         home::PrivateHome,
     },
-    workspace::{Workspace, git::OuterRepository},
+    workspace::{
+        CONTAINER_ROOT, Workspace,
+        git::{OuterRepository, RepositoryLayout},
+    },
     writers::log::{Place, Root},
 };
 
@@ -28,6 +32,12 @@ pub struct WritePolicy {
     home: RealPath,
     writable: Vec<RealPath>,
     temporary: Vec<RealPath>,
+    /// The work tree of which the workspace is only a part.
+    outer_work_tree: Option<RealPath>,
+    /// Whether the person has folders that are out of sight here, as they are from a container.
+    pub hides_folders: bool,
+    /// Whether the person knows the workspace under another path.
+    pub renames_workspace: bool,
     /// The file that lists what commands have made outside.
     pub made_list: RealPath,
 }
@@ -52,6 +62,11 @@ pub enum RefusedWrite {
     StateFolder,
     AttributesOutside(RealPath),
     ForeignTemporary(RealPath),
+    /// Git tried to change this part of a monorepo.
+    RestOfWorkTree(RealPath),
+    /// Git tried to forget or redirect the worktree that is there.
+    UnseenWorktree(RealPath),
+    NewWorktree,
     /// The gate said no, and gives its own reason.
     ByGate,
 }
@@ -61,6 +76,8 @@ impl WritePolicy {
         let (root, state) = (workspace.root_path(), workspace.state());
         let outer = settings.git_dir.as_deref().and_then(|named| OuterRepository::named(named, root));
         let outer = outer.map(|outer| (Root::OuterGit, outer.common_dir.as_path().into()));
+        let around = if outer.is_some() && !settings.read_only { RepositoryLayout::around(root) } else { None };
+        let outer_work_tree = around.map(|repository| repository.work_tree).filter(|work_tree| work_tree != root);
         let granted = allowed.grants(root, &writable_folders(settings, workspace), settings.read_only);
         let writable =
             granted.iter().filter(|(_, level)| *level > AccessLevel::Read).map(|(path, _)| path.as_path().into());
@@ -71,6 +88,9 @@ impl WritePolicy {
             home: home.path.as_path().into(),
             writable: if settings.confine == Confine::Off { vec![RealPath::default()] } else { writable.collect() },
             temporary: TEMPORARY_FOLDERS.iter().map(|path| host::real_path(path.as_ref()).as_path().into()).collect(),
+            outer_work_tree: outer_work_tree.map(|work_tree| work_tree.as_path().into()),
+            hides_folders: settings::in_persons_container(),
+            renames_workspace: settings::in_persons_container() && root.starts_with(CONTAINER_ROOT),
             made_list: home.path.with_file_name(MADE_LIST).as_path().into(),
         }
     }
@@ -90,6 +110,17 @@ impl WritePolicy {
             None if is_within_any(&self.temporary) => Zone::Temporary,
             None => Zone::Outside,
         }
+    }
+
+    /// Whether `path` is in a part of the work tree that commands may not write.
+    pub fn is_in_rest_of_work_tree(&self, path: &RealPath) -> bool {
+        self.outer_work_tree.as_ref().is_some_and(|work_tree| path.is_within(work_tree))
+            && matches!(self.zone(path), Zone::Outside | Zone::Temporary)
+    }
+
+    /// Whether `path` is in a folder that only commands use.
+    pub fn is_commands_own(&self, path: &RealPath) -> bool {
+        path.is_within(&self.home) || path.is_within(&Path::new(hardening::CACHE).into())
     }
 
     pub fn has_root_on(&self, device: u64) -> bool {

@@ -1,6 +1,7 @@
 //! What git's own files say, read without running git: where a repository lies, what it tracks, and the person's settings.
 
 pub mod config;
+mod drivers;
 mod folders;
 mod graph;
 mod index_reader;
@@ -14,6 +15,7 @@ mod user_settings;
 
 use std::{ffi::OsStr, io::Read, path::Path};
 
+pub use drivers::required_filters;
 pub use folders::{MAX_GIT_FOLDER_DEPTH, OuterRepository, open_folder, submodule_folders, worktree_folders};
 use gix_config::file::Metadata;
 pub use graph::{Commit, CommitGraph, TreeChange, TreeEntry};
@@ -23,7 +25,7 @@ pub use lock::{GitLock, LockOwner, remove_stale_locks, wait_for_locks};
 pub use objects::ObjectReader;
 pub use refs::tips;
 pub(super) use tracked::{IndexCache, IndexFormat, TrackedPaths};
-pub use user_settings::UserGitSettings;
+pub use user_settings::{UserGitSettings, config_section};
 
 use crate::fs::Dir;
 

@@ -88,7 +88,7 @@ fn includes_apply_by_folder_branch_and_remote() {
         ignore_file: Some(home.join(".config/git/ignore")),
         attributes_file: Some(home.join("attributes")),
         line_ends: vec![("autocrlf", "true".into())],
-        problems: Vec::new(),
+        ..UserGitSettings::default()
     };
     assert_eq!(
         UserGitSettings::read_with(None, RepositoryLayout::at(&home.join("work/p")).as_ref(), &variable),

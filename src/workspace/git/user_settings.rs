@@ -1,4 +1,4 @@
-//! The few of the person's git settings that commands and searches share. Credentials and helpers are never among them.
+//! The few of the person's git settings that commands and searches share. Credentials and their helpers are never among them.
 
 use std::{
     env,
@@ -14,7 +14,11 @@ use gix_config::{
     path::interpolate,
 };
 
-use super::{RepositoryLayout, read_repository_config, read_small_file};
+use super::{
+    RepositoryLayout,
+    drivers::{Driver, is_true},
+    read_repository_config, read_small_file,
+};
 
 const LINE_END_KEYS: [&str; 3] = ["autocrlf", "eol", "safecrlf"];
 
@@ -28,6 +32,9 @@ pub struct UserGitSettings {
     pub attributes_file: Option<PathBuf>,
     /// Keys of the `core` section, with their values.
     pub line_ends: Vec<(&'static str, BString)>,
+    pub drivers: Vec<Driver>,
+    /// Of `commit` and `tag`, those that the person signs.
+    pub signed: Vec<&'static str>,
     /// A sentence for each file that could not be read, and was passed over.
     pub problems: Vec<String>,
 }
@@ -87,12 +94,17 @@ impl UserGitSettings {
         // A key with no `=` is true.
         let line_end =
             |key| Some((key, config.string_implicit_by("core", None, key)?.unwrap_or_else(|| "true".into())));
+        let is_signed = |kind: &&str| {
+            config.string_implicit_by(*kind, None, "gpgSign").is_some_and(|value| value.is_none_or(|it| is_true(&it)))
+        };
         Self {
             name: config.string("user.name"),
             email: config.string("user.email"),
             ignore_file: named_file("core.excludesFile", "ignore"),
             attributes_file: named_file("core.attributesFile", "attributes"),
             line_ends: LINE_END_KEYS.into_iter().filter_map(line_end).collect(),
+            drivers: Driver::all_in(&config),
+            signed: ["commit", "tag"].into_iter().filter(is_signed).collect(),
             problems,
         }
     }
@@ -104,7 +116,18 @@ impl UserGitSettings {
         let files = [("excludesFile", &self.ignore_file), ("attributesFile", &self.attributes_file)];
         let files = files.into_iter().filter_map(|(key, path)| Some((key, path.as_ref()?.as_os_str().as_bytes())));
         let core = files.chain(self.line_ends.iter().map(|(key, value)| (*key, value.as_bytes())));
-        [section("user", user), section("core", core)].concat()
+        let mut text = [config_section("user", None, user), config_section("core", None, core)].concat();
+        for Driver { section, name, values } in &self.drivers {
+            text.extend(config_section(
+                section,
+                Some(name),
+                values.iter().map(|(key, value)| (*key, value.as_bytes())),
+            ));
+        }
+        for kind in &self.signed {
+            text.extend(config_section(kind, None, [("gpgSign", "true".as_bytes())]));
+        }
+        text
     }
 }
 
@@ -128,11 +151,23 @@ fn load(file: &Path, repository: Option<&RepositoryLayout>, paths: interpolate::
     Some(config)
 }
 
-fn section<'a>(name: &str, entries: impl Iterator<Item = (&'a str, &'a [u8])>) -> Vec<u8> {
-    let mut text = Vec::new();
+/// A section of a git configuration file, or nothing if it has no entries. `subsection` must be one line.
+pub fn config_section<'a>(
+    name: &str,
+    subsection: Option<&[u8]>,
+    entries: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+) -> Vec<u8> {
+    let quoted = |text: &[u8]| {
+        let escaped = text.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
+        [b"\"", &escaped[..], b"\""].concat()
+    };
+    let mut body = Vec::new();
     for (key, value) in entries {
-        let escaped = value.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
-        text.extend([b"\t", key.as_bytes(), b" = \"", &escaped, b"\"\n"].concat());
+        body.extend([b"\t", key.as_bytes(), b" = ", &quoted(value), b"\n"].concat());
     }
-    if text.is_empty() { text } else { [format!("[{name}]\n").into_bytes(), text].concat() }
+    if body.is_empty() {
+        return body;
+    }
+    let subsection = subsection.map(|text| [b" ", &quoted(text)[..]].concat()).unwrap_or_default();
+    [b"[", name.as_bytes(), &subsection, b"]\n", &body].concat()
 }

@@ -15,17 +15,17 @@ const IDENTITY: &str = "-c user.name=Test -c user.email=test@example.com";
 
 /// Runs a shell script outside the server.
 #[track_caller]
-fn host(folder: &Path, script: &str) -> String {
+pub(super) fn host(folder: &Path, script: &str) -> String {
     let output = Command::new("sh").args(["-ec", script]).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn text(path: &Path) -> &str {
+pub(super) fn text(path: &Path) -> &str {
     path.to_str().unwrap()
 }
 
-fn doctor(scene: &Scene, settings: &[(&str, &str)]) -> String {
+pub(super) fn doctor(scene: &Scene, settings: &[(&str, &str)]) -> String {
     String::from_utf8(scene.command(settings).arg("doctor").output().unwrap().stdout).unwrap()
 }
 
@@ -285,4 +285,28 @@ fn a_missing_builtin_or_toolchain_gets_a_hint() {
     let build = json!({"command": "cargo build", "env": {"PATH": "/nowhere"}});
     scene.serve().call("run_bash", build.clone()).says("127").omits("BASE_IMAGE");
     scene.serve_with(&[("AGENT_WORKSPACE_CONTAINER", "1")]).call("run_bash", build).says("no cargo").says("BASE_IMAGE");
+}
+
+#[test]
+fn sqlite_has_a_temporary_folder() {
+    let scene = Scene::new();
+    let sort = "import sqlite3; sqlite3.connect('').executescript('pragma cache_size = 10; create table t as \
+                with recursive n(i) as (select 1 union all select i + 1 from n where i < 2000) \
+                select randomblob(1000) a from n; create index i on t(a)')";
+    let mut client = Client::connect(scene.command(&[]).env_remove("TMPDIR").stderr(Stdio::null()));
+    client.call("run_bash", json!({"command": "python3", "stdin": sort})).done();
+}
+
+#[test]
+fn a_temporary_folder_in_the_home_is_emptied_by_its_last_server() {
+    let (scene, in_tmp) = (Scene::new(), tempfile::tempdir_in("/tmp").unwrap());
+    let settings = [("WORKSPACE_ROOT", text(in_tmp.path())), ("MCP_READ_ONLY", "1")];
+    let [mut first, mut second] = [(); 2].map(|()| scene.serve_with(&settings));
+    first.sh("rmdir $TMPDIR").done();
+    first.sh("mkdir $TMPDIR/d && touch $TMPDIR/d/kept").done();
+    second.sh("true").done();
+    first.close();
+    second.sh("ls $TMPDIR/d").done().says("kept");
+    second.close();
+    assert_eq!(fs::read_dir(scene.state.join("home/tmp")).unwrap().count(), 0);
 }

@@ -50,7 +50,7 @@ pub fn mount_with_repository(
     Ok(())
 }
 
-/// Hands on the identity and line-end settings as they are now, and mounts the ignore and attribute files.
+/// Hands on the identity, the filters and the like as they are now, and mounts the ignore and attribute files.
 pub fn pass_user_settings(settings: &Settings, root: &Path, mounts: &mut Mounts, draft: &mut Draft) -> Result<()> {
     let mut user = UserGitSettings::read(settings.git_config.as_deref(), RepositoryLayout::around(root).as_ref());
     draft.advice.append(&mut user.problems);
@@ -61,14 +61,16 @@ pub fn pass_user_settings(settings: &Settings, root: &Path, mounts: &mut Mounts,
             *file = target.into();
         }
     }
-    if user != UserGitSettings::default() {
-        draft.set("MCP_GIT_CONFIG", String::from_utf8_lossy(&user.to_config()));
-    } else if settings::in_container() && !root.exists() {
+    // The image has a filter of its own.
+    let is_unseen = UserGitSettings { drivers: Vec::new(), ..user.clone() } == UserGitSettings::default();
+    if is_unseen && settings::in_container() && !root.exists() {
         draft.advise(format!(
             "Your git settings are out of sight, so commands will lack your name and your global ignore file. \
              To include them, run:\n  {}",
             config_from_the_image()
         ));
+    } else if user != UserGitSettings::default() {
+        draft.set("MCP_GIT_CONFIG", String::from_utf8_lossy(&user.to_config()));
     }
     Ok(())
 }

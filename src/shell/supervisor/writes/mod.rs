@@ -4,6 +4,7 @@
 
 mod calls;
 mod changes;
+mod git_refusals;
 mod guarded;
 mod log_file;
 mod made;

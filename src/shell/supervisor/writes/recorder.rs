@@ -13,6 +13,7 @@ use rustix::io::Errno;
 
 use super::{
     changes::{Change, Effect, changes},
+    git_refusals::GitRefusals,
     guarded::GuardedPlaces,
     log_file::LogFile,
     made::{Extent, MadeList},
@@ -54,6 +55,7 @@ pub struct Recorder {
     questions: Questions,
     guarded: Option<GuardedPlaces>,
     reporter: Reporter,
+    git: GitRefusals,
     /// Each cause is reported once.
     reported: Vec<Discriminant<RefusedWrite>>,
     /// The thread that asked last, and its process.
@@ -70,7 +72,16 @@ impl Recorder {
         let (log, gate) = tracking.map(|fds| (fds.log.into(), UnixStream::from(fds.gate))).unzip();
         let pending = Pending::new(LogFile::new(log), MadeList::new(policy.made_list.clone()));
         let (questions, guarded) = (Questions::new(gate), guarded.map(GuardedPlaces::new));
-        Self { policy, pending, questions, guarded, reporter, reported: Vec::new(), last_asker: None }
+        Self {
+            policy,
+            pending,
+            questions,
+            guarded,
+            reporter,
+            git: GitRefusals::default(),
+            reported: Vec::new(),
+            last_asker: None,
+        }
     }
 
     /// Takes any call of the command. Returns the calls that can be answered now, and the log has all that they do.
@@ -118,6 +129,7 @@ impl Recorder {
         }
         self.last_asker.take_if(|(asker, _)| *asker == thread);
         self.questions.forget_process(thread);
+        self.git.thread_ended(thread);
         self.pending.moved_on(thread);
         self.pending.seal_promptly(|_| false);
         self.pending.log.flush();
@@ -145,7 +157,9 @@ impl Recorder {
             self.report(RefusedWrite::StateFolder);
             return Some(Decision::Skip);
         }
-        let refused = changes.iter().find_map(|change| refusal(change, &self.policy, &mut self.pending))?;
+        let refused = changes.iter().find_map(|change| {
+            self.git.refusal(thread, change, &self.policy).or_else(|| refusal(change, &self.policy, &mut self.pending))
+        })?;
         self.report(refused);
         Some(Decision::Fail(Errno::ACCESS))
     }

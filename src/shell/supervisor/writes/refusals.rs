@@ -38,7 +38,7 @@ pub fn is_git_cleaning_state(thread: u32, changes: &[Change], policy: &WritePoli
     let [Change { entry, effect: Effect::Remove }] = changes else { return false };
     let folder = || Lookup { thread, folder: libc::AT_FDCWD, folder_is_root: false, follows_link: true }.resolve(b".");
     (policy.is_in_state(&entry.path) || policy.is_pinned(&entry.path))
-        && threads::runs_subcommand(thread, b"git", b"clean")
+        && threads::runs_git(thread, &["clean"])
         // A repository in the home is theirs to clean.
         && matches!(folder(), Ok(Some(folder)) if !policy.is_in_state(&folder.path))
 }

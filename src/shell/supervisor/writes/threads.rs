@@ -71,11 +71,12 @@ pub fn is_git(thread: u32) -> bool {
     rustix::fs::readlink(format!("/proc/{thread}/exe"), Vec::new()).is_ok_and(|path| path.as_bytes().ends_with(b"/git"))
 }
 
-pub fn runs_subcommand(thread: u32, program: &[u8], subcommand: &[u8]) -> bool {
+/// Whether `thread` runs git, with `subcommand` among its arguments in that order.
+pub fn runs_git(thread: u32, subcommand: &[&str]) -> bool {
     let line = host::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
     let mut words = line.split(|byte| *byte == 0);
-    words.next().and_then(|path| path.rsplit(|byte| *byte == b'/').next()) == Some(program)
-        && words.any(|word| word == subcommand)
+    words.next().and_then(|path| path.rsplit(|byte| *byte == b'/').next()) == Some(b"git")
+        && subcommand.iter().all(|wanted| words.any(|word| word == wanted.as_bytes()))
 }
 
 pub fn is_zombie(thread: u32) -> bool {
