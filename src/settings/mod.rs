@@ -51,8 +51,15 @@ impl Setting {
 
     /// Whether it makes sense inside a container too: no host path, no HTTP, no fleet.
     pub fn is_portable(&self) -> bool {
-        const HOST_PATHS: [&str; 6] =
-            ["MCP_GIT_DIR", "MCP_GIT_CONFIG", "WORKSPACE_ROOT", "MCP_STATE_DIR", "MCP_ALLOW_READ", "MCP_ALLOW_WRITE"];
+        const HOST_PATHS: [&str; 7] = [
+            "MCP_GIT_DIR",
+            "MCP_GIT_CONFIG",
+            "MCP_PACKAGE_CONFIG",
+            "WORKSPACE_ROOT",
+            "MCP_STATE_DIR",
+            "MCP_ALLOW_READ",
+            "MCP_ALLOW_WRITE",
+        ];
         !matches!(self.group, "HTTP" | "Fleet") && !HOST_PATHS.contains(&self.name)
     }
 

@@ -86,6 +86,9 @@ settings! {
         /// A git configuration file from which commands get your identity, ignore and attribute files, filters, merge
         /// drivers and line-end settings, and whether you sign; or, if it starts with `[`, that file's text. Default: your own
         git_config: Option<PathBuf> = "MCP_GIT_CONFIG" or "";
+        /// A JSON object, or a file with one, from which commands get your package indexes: each file's text by its
+        /// path in the home, such as `.npmrc`. `{}` gives them none. Default: your own files
+        package_config: Option<PathBuf> = "MCP_PACKAGE_CONFIG" or "";
         /// Secret-looking variables that commands may see, separated by `,`
         pass_env: Vec<String> = "MCP_PASS_ENV" or "";
         /// `restricted`: `run_sandbox_code` takes Python only, and screens it first. `open`: any language, unscreened

@@ -10,7 +10,8 @@ use std::{
 use super::{confine, home::PrivateHome};
 use crate::{
     fs::host,
-    settings::{BadSetting, Network, Settings, is_secret_variable},
+    settings::{BadSetting, Network, Settings, in_container, is_secret_variable},
+    workspace::packages,
 };
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -76,6 +77,10 @@ pub fn for_commands(settings: &Settings, root: &Path, home: Option<&PrivateHome>
     };
     variables.retain(|name, value| !WRITTEN_FOLDERS.iter().any(|each| name == each) || is_writable(Path::new(value)));
     variables.retain(|name, _| !GIT_CONFIG_FILES.iter().any(|each| name == each));
+    // Likewise past the copies of the package managers' files, to ones that cannot be read.
+    let real_home = env::home_dir().filter(|_| !in_container());
+    let is_closed = |file: &Path| real_home.as_ref().is_some_and(|home| file.starts_with(home)) && !is_writable(file);
+    variables.retain(|name, value| !(packages::file_variables().any(|each| name == each) && is_closed(value.as_ref())));
     variables.extend(confine::version_managers().map(|(name, folder)| (name.into(), folder.into())));
     variables.insert("HOME".into(), home.into());
     if let Some(base) = confine::python_user_base() {

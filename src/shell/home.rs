@@ -22,7 +22,11 @@ pub struct PrivateHome {
 impl PrivateHome {
     pub fn open(state: &StateDir) -> io::Result<Self> {
         let dir = state.open()?.ensure_dir(HOME_FOLDER, 0o700)?;
-        Ok(Self { stat: Stat::of(&dir)?, dir, path: state.path().join(HOME_FOLDER) })
+        Ok(Self { stat: Stat::of(&dir)?, dir, path: Self::path_in(state) })
+    }
+
+    pub fn path_in(state: &StateDir) -> PathBuf {
+        state.path().join(HOME_FOLDER)
     }
 
     /// For when the state folder cannot hold it. Each start for this workspace uses the same one.

@@ -14,6 +14,7 @@ use super::{
     error::ShellError,
     git_home::{copy_git_settings, secret_patterns},
     hints,
+    package_home::copy_package_config,
 };
 use crate::{
     error::os_message,
@@ -21,8 +22,8 @@ use crate::{
     workspace::{Workspace, policy::SecretFile},
 };
 
-/// The person's git settings are read again for a command, unless that was done this recently.
-const GIT_SETTINGS_INTERVAL: Duration = Duration::from_secs(1);
+/// The person's git settings and package indexes are read again for a command, unless that was done this recently.
+const COPY_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct CommandSetup {
@@ -30,7 +31,7 @@ pub struct CommandSetup {
     workspace: Arc<Workspace>,
     allowed: OnceLock<AllowedPaths>,
     context: Mutex<Option<Arc<CommandContext>>>,
-    git_settings_copied: Mutex<Option<Instant>>,
+    settings_copied: Mutex<Option<Instant>>,
     secret_files: Mutex<Arc<[SecretFile]>>,
     fence_problem: OnceLock<Option<String>>,
 }
@@ -42,7 +43,7 @@ impl CommandSetup {
             workspace,
             allowed: OnceLock::new(),
             context: Mutex::default(),
-            git_settings_copied: Mutex::default(),
+            settings_copied: Mutex::default(),
             secret_files: Mutex::default(),
             fence_problem: OnceLock::new(),
         }
@@ -95,7 +96,9 @@ impl CommandSetup {
         let git =
             hints::git_out_of_reach(&self.settings, &self.workspace).map(|cause| format!("Git will fail: {cause}."));
         let user = self.workspace.user_git_settings();
-        let mut about_settings: Vec<_> = user.problems.iter().map(|problem| format!("{problem}.")).collect();
+        let packages = self.workspace.package_config();
+        let mut about_settings: Vec<_> =
+            user.problems.iter().chain(&packages.problems).map(|problem| format!("{problem}.")).collect();
         if user.signed.contains(&"commit") {
             about_settings.push(COMMITS_ARE_SIGNED.to_owned());
         }
@@ -157,7 +160,7 @@ impl CommandSetup {
             None => {
                 let context = Arc::new(CommandContext::new(&self.settings, &self.workspace, self.allowed())?);
                 self.log_findings(&context);
-                *self.git_settings_copied.lock() = None;
+                *self.settings_copied.lock() = None;
                 // Once a command has used up the container's processes, no thread for the file tools could be made.
                 drop(tokio::task::spawn_blocking(|| {}));
                 Arc::clone(cached.insert(context))
@@ -172,14 +175,14 @@ impl CommandSetup {
         {
             return Err(ShellError::CannotKeepReadOnly);
         }
-        self.copy_git_settings(&context);
+        self.copy_persons_settings(&context);
         Ok(context)
     }
 
     pub fn set_secret_files(&self, files: Arc<[SecretFile]>) {
         let earlier = std::mem::replace(&mut *self.secret_files.lock(), Arc::clone(&files));
         if earlier != files {
-            *self.git_settings_copied.lock() = None;
+            *self.settings_copied.lock() = None;
         }
     }
 
@@ -203,9 +206,9 @@ impl CommandSetup {
         }
     }
 
-    fn copy_git_settings(&self, context: &CommandContext) {
-        let mut copied = self.git_settings_copied.lock();
-        if copied.is_some_and(|at| at.elapsed() < GIT_SETTINGS_INTERVAL) {
+    fn copy_persons_settings(&self, context: &CommandContext) {
+        let mut copied = self.settings_copied.lock();
+        if copied.is_some_and(|at| at.elapsed() < COPY_INTERVAL) {
             return;
         }
         let ignored = match self.settings.secrets {
@@ -216,6 +219,11 @@ impl CommandSetup {
             && copied.is_none()
         {
             tracing::warn!("commands may lack your git settings: {}", os_message(&error));
+        }
+        if let Err(error) = copy_package_config(&context.home, &self.workspace)
+            && copied.is_none()
+        {
+            tracing::warn!("commands may lack your package indexes: {}", os_message(&error));
         }
         *copied = Some(Instant::now());
     }

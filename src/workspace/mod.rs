@@ -5,6 +5,7 @@ mod exclusions;
 pub mod git;
 mod listing;
 mod near_miss;
+pub mod packages;
 mod path_error;
 pub mod policy;
 mod remove;
@@ -51,6 +52,7 @@ pub struct Workspace {
     /// `MCP_GIT_DIR`.
     git_dir: Option<PathBuf>,
     indexes: Arc<git::IndexCache>,
+    packages: packages::PackageConfigReader,
 }
 
 impl Workspace {
@@ -84,6 +86,7 @@ impl Workspace {
             git_config: settings.git_config.clone(),
             git_dir: settings.git_dir.clone(),
             indexes: Arc::default(),
+            packages: packages::PackageConfigReader::new(settings),
         })
     }
 
@@ -113,6 +116,11 @@ impl Workspace {
 
     pub fn state(&self) -> &Arc<StateDir> {
         &self.state
+    }
+
+    /// The person's package indexes, as their files are now.
+    pub fn package_config(&self) -> Arc<packages::PackageConfig> {
+        self.packages.read()
     }
 
     /// The person's git settings for this workspace, as their files are now.

@@ -3,6 +3,7 @@
 mod confine;
 mod git;
 mod network;
+mod packages;
 mod refusals;
 mod setup;
 mod tracing;

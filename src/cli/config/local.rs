@@ -4,7 +4,7 @@ use super::{
     clients::ServerCommand,
     draft::{Draft, allowed_folders, path_text},
     options::Arguments,
-    outer_git,
+    outer_git, packages,
 };
 use crate::{
     error::{Failure, Result},
@@ -34,6 +34,7 @@ pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
     if let Some(given) = &settings.git_config {
         draft.set("MCP_GIT_CONFIG", path_text(&if given.exists() { host::real_path(given) } else { given.clone() })?);
     }
+    packages::pass_locations(settings, draft)?;
     // Clients start servers with few variables. A bare PATH would hide the person's toolchains, and the others say
     // where their git settings are.
     for name in ["PATH", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"] {

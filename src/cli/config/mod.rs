@@ -6,6 +6,7 @@ mod draft;
 mod local;
 mod options;
 mod outer_git;
+mod packages;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -39,6 +40,7 @@ pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
         draft.set_default("MCP_MAX_REPLY_BYTES", CLAUDE_DESKTOP_MAX_REPLY_BYTES);
     }
     forward_passed_variables(settings, &mut draft)?;
+    packages::pass_variables(&mut draft);
     add_network(settings, arguments, &mut draft)?;
     draft.advice.extend(client.forwarding_advice(&draft.forwarded));
 

@@ -11,6 +11,7 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 use super::{
+    files::SecretFormat,
     known::{KnownValues, MAX_KNOWN_BYTES, Reading},
     masker::Masker,
     parse,
@@ -23,8 +24,10 @@ use crate::{
     error::os_message,
     fs::{FileKind, Stat, obey_signal_file},
     settings::is_secret_variable,
+    shell::credential_copies,
     text::{encoding, escape::escape_name, lines},
     workspace::{
+        packages::PackageConfig,
         policy::SecretFile,
         watch::{ChangeFeed, Changes},
     },
@@ -71,6 +74,9 @@ struct TrackerState {
     next_walk: Option<Instant>,
     /// `None` before the first refresh.
     looked_outside: Option<Instant>,
+    packages: Arc<PackageConfig>,
+    /// Where commands have the credentials of `packages`.
+    package_copies: Vec<SecretFile>,
     save_error: Option<String>,
 }
 
@@ -154,6 +160,9 @@ impl Tracker {
         paths.dedup();
         let loaded = self.load(&mut state);
         paths.iter().for_each(|path| self.read_if_changed(&mut state, path));
+        if looks_outside {
+            self.read_package_config(&mut state);
+        }
         if is_first && self.masks {
             self.read_variables(&mut state);
         }
@@ -228,7 +237,8 @@ impl Tracker {
         let listed = |(path, file): (&PathBuf, &TrackedFile)| {
             Some(SecretFile { path: root.join(path), hosts: file.hosts.clone()? })
         };
-        *self.files.write() = state.files.iter().filter_map(listed).collect();
+        *self.files.write() =
+            state.files.iter().filter_map(listed).chain(state.package_copies.iter().cloned()).collect();
         if !self.masks {
             return;
         }
@@ -257,6 +267,27 @@ impl Tracker {
         let unsaved = std::mem::take(&mut state.values.unsaved);
         state.values.add_file(found, "", 0);
         state.values.unsaved = unsaved;
+    }
+
+    /// The credentials of the person's package indexes, which commands get. They are not saved either.
+    fn read_package_config(&self, state: &mut TrackerState) {
+        let packages = self.sources.workspace.package_config();
+        if Arc::ptr_eq(&packages, &state.packages) {
+            return;
+        }
+        let hosts = Vec::from_iter(packages.hosts());
+        let copies = credential_copies(&self.sources.workspace, &packages);
+        state.package_copies = copies.into_iter().map(|path| SecretFile { path, hosts: hosts.clone() }).collect();
+        if self.masks {
+            let unsaved = std::mem::take(&mut state.values.unsaved);
+            for file in &packages.files {
+                let format = self.sources.rules.format_of(file.path.as_ref()).unwrap_or(SecretFormat::Other);
+                let name = file.path.rsplit('/').next().unwrap_or_default();
+                state.values.add_file(parse::of_file(name, format, &file.text), &file.text, 1);
+            }
+            state.values.unsaved = unsaved;
+        }
+        state.packages = packages;
     }
 
     fn read_if_changed(&self, state: &mut TrackerState, path: &Path) {

@@ -13,7 +13,7 @@ use super::{
     clients::ServerCommand,
     draft::{Draft, allowed_folders, path_text},
     options::Arguments,
-    outer_git,
+    outer_git, packages,
 };
 use crate::{
     cli::toolchains,
@@ -52,6 +52,7 @@ pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
     }
     mounts.add(&state, CONTAINER_STATE, Access::Writable);
     git::pass_user_settings(settings, root, &mut mounts, draft)?;
+    packages::pass_files(settings, draft)?;
     for (name, folders) in allowed_folders(settings)? {
         let access = if name == "MCP_ALLOW_READ" { Access::ReadOnly } else { Access::Writable };
         folders.iter().for_each(|folder| mounts.add(folder, folder, access));
