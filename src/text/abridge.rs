@@ -18,6 +18,10 @@ const CONTEXT_BYTES: usize = 80;
 /// Changes that lie further apart are not compared word by word: only the first and the last are shown.
 const MAX_COMPARED_BYTES: usize = 1 << 20;
 
+/// [`landings`] quotes this many hunks, and those with this many changed lines in full.
+const MAX_QUOTED_HUNKS: usize = 20;
+const MAX_QUOTED_LINES: usize = 4;
+
 #[derive(Default)]
 pub struct AbridgedDiff {
     /// In the unified format. Empty if the texts are equal.
@@ -51,7 +55,47 @@ pub fn unified<'a>(
     out
 }
 
+/// Only where an edit landed, for whoever knows what it was: each hunk without its context, and of a longer one only
+/// the first line of each side. `label` names the file, if that is needed.
+pub fn landings<'a>(
+    texts: [&'a str; 2],
+    label: Option<&str>,
+    enough_bytes: usize,
+    mask_part: impl Fn(&'a str, Range<usize>) -> Cow<'a, str>,
+) -> AbridgedDiff {
+    let mut out = AbridgedDiff::default();
+    for (index, hunk) in diff::hunks(texts[OLD].as_bytes(), texts[NEW].as_bytes()).enumerate() {
+        if let (0, Some(label)) = (index, label) {
+            out.text = format!("+++ {label}\n");
+        }
+        out.text.extend([&hunk.header_without_context(), "\n"]);
+        if index < MAX_QUOTED_HUNKS {
+            let parts = [OLD, NEW].map(|side| mask_part(texts[side], hunk.bytes[side].clone()));
+            out.push_changed(hunk.texts(parts.each_ref().map(|part| part.as_bytes())).collect());
+        }
+        if out.text.len() > enough_bytes {
+            break;
+        }
+    }
+    out
+}
+
 impl AbridgedDiff {
+    fn push_changed(&mut self, mut lines: Vec<Line<&[u8]>>) {
+        lines.retain(|line| line.kind != LineKind::Same);
+        if lines.len() <= MAX_QUOTED_LINES {
+            return lines.into_iter().for_each(|line| self.push(line));
+        }
+        let mut left = lines.len();
+        for kind in [LineKind::Removed, LineKind::Added] {
+            if let Some(first) = lines.iter().find(|line| line.kind == kind && !line.own.trim_ascii().is_empty()) {
+                self.push(*first);
+                left -= 1;
+            }
+        }
+        self.text.push_str(&format!("\\ and {left} more changed lines\n"));
+    }
+
     fn push(&mut self, line: Line<&[u8]>) {
         self.has_cut_lines |= body_of(line.own).len() > MAX_DIFF_LINE_BYTES;
         self.text.push(line.kind.sign());

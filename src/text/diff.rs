@@ -71,12 +71,20 @@ impl LineKind {
 impl Hunk {
     /// As `@@ -7,7 +7,6 @@`.
     pub fn header(&self) -> String {
-        let [old, new] = self.lines.each_ref().map(|lines| match lines.len() {
-            0 => format!("{},0", lines.start),
-            1 => lines.end.to_string(),
-            count => format!("{},{count}", lines.start + 1),
-        });
-        format!("@@ -{old} +{new} @@")
+        header_of(&self.lines)
+    }
+
+    /// What it covers from its first change to its last.
+    pub fn changed_lines(&self) -> [Range<usize>; 2] {
+        let is_change = |op: &DiffOp| op.tag() != DiffTag::Equal;
+        match (self.ops.iter().position(is_change), self.ops.iter().rposition(is_change)) {
+            (Some(first), Some(last)) => extent(&self.ops[first..=last]),
+            _ => self.lines.clone(),
+        }
+    }
+
+    pub fn header_without_context(&self) -> String {
+        header_of(&self.changed_lines())
     }
 
     /// Its lines in the order of a unified diff, by their indices in the whole texts.
@@ -102,6 +110,15 @@ impl Hunk {
             Line { kind, own: text(kind.side(), own), other: other.map(|other| text(1 - kind.side(), other)) }
         })
     }
+}
+
+fn header_of(lines: &[Range<usize>; 2]) -> String {
+    let [old, new] = lines.each_ref().map(|lines| match lines.len() {
+        0 => format!("{},0", lines.start),
+        1 => lines.end.to_string(),
+        count => format!("{},{count}", lines.start + 1),
+    });
+    format!("@@ -{old} +{new} @@")
 }
 
 /// How the items of `new` come from those of `old`.

@@ -41,6 +41,7 @@ pub struct NumberedEdit<'a> {
 #[derive(Clone, Copy)]
 pub struct PlanOptions {
     pub total_edits: usize,
+    pub has_several_files: bool,
     pub dry_run: bool,
     pub validate: bool,
 }
@@ -96,7 +97,12 @@ pub fn plan(
         false => GateResult::default(),
     };
     notes.extend(note);
-    let AbridgedDiff { text: diff, has_cut_lines } = shown_diff(place, &masker, &before, &after);
+    // An edit that matched exactly did what the agent wrote, which need not be read back to it.
+    let AbridgedDiff { text: diff, has_cut_lines } = if fuzzy == 0 && !options.dry_run {
+        landings(place, &masker, [&before, &after], options.has_several_files)
+    } else {
+        shown_diff(place, &masker, &before, &after)
+    };
     drop(after);
     let is_changed = *bytes != *current.bytes;
     if !is_changed && !edits.is_empty() {
@@ -250,6 +256,11 @@ fn notes_on(number: usize, applied: &AppliedEdit) -> impl Iterator<Item = String
         format!("warning: edit {number} was written as given; check its indentation and tabs from line {line}")
     });
     [places, doubt].into_iter().flatten()
+}
+
+fn landings(place: &ResolvedPath, masker: &Masker, texts: [&str; 2], names_file: bool) -> AbridgedDiff {
+    let label = if names_file { Some(format!("b/{}", escape_name(place.to_string()))) } else { None };
+    abridge::landings(texts, label.as_deref(), MAX_RESULT_BYTES, |text, part| masker.mask_part(text, part))
 }
 
 fn shown_diff(place: &ResolvedPath, masker: &Masker, before: &str, after: &str) -> AbridgedDiff {

@@ -1,4 +1,4 @@
-//! `search_and_replace`: applies edits in order, to one file or several, all or none, and shows the diff.
+//! `search_and_replace`: applies edits in order, to one file or several, all or none, and shows where they landed.
 
 use std::borrow::Cow;
 
@@ -50,7 +50,7 @@ struct GivenEdit {
 }
 
 pub fn tool(_: &Settings) -> Tool {
-    let description = "Edit files and show the diff. Edits apply in order, all or none. `old` must match one place \
+    let description = "Edit files and show where. Edits apply in order, all or none. `old` must match one place \
                        unless replace_all: exactly, or else as whole lines with white space ignored, and then `new` is \
                        re-indented to fit. Encoding and line ends are kept.";
     Tool::new("search_and_replace", Effect::Changes, description, run)
@@ -89,7 +89,12 @@ fn edit(call: &Call, arguments: &Arguments) -> Result<Vec<Rewritten<EditSummary>
     }
     rewrite::check_size(call, "The new text", edits.iter().map(|edit| edit.new.len()).sum())?;
     let (paths, path_of_edit) = distinct_paths(arguments)?;
-    let options = PlanOptions { total_edits: edits.len(), dry_run: *dry_run, validate: *validate };
+    let options = PlanOptions {
+        total_edits: edits.len(),
+        has_several_files: paths.len() > 1,
+        dry_run: *dry_run,
+        validate: *validate,
+    };
     rewrite::rewrite(call, &paths, if_match.as_deref(), |place, current, own_paths| {
         let own = (1..).zip(edits).zip(&path_of_edit).filter(|(_, path)| own_paths.contains(path));
         let own = own.map(|((number, GivenEdit { old, new, replace_all, .. }), _)| NumberedEdit {

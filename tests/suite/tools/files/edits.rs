@@ -33,6 +33,26 @@ fn an_edit_shows_its_diff_and_a_dry_run_writes_nothing() {
 }
 
 #[test]
+fn an_exact_edit_shows_only_where_it_landed() {
+    let scene = Scene::new();
+    let lines = |word: &str, range: std::ops::Range<u32>| range.map(|at| format!("{word} {at}\n")).collect::<String>();
+    scene.put("f.txt", lines("line", 1..400));
+    let mut client = scene.serve_with(&[("MCP_HISTORY", "manual")]);
+    let edits = json!([
+        {"old": "line 7\n", "new": "line 7\nadded\n"},
+        {"old": lines("line", 20..40), "new": format!("\n{}", lines("new", 0..30))},
+    ]);
+    assert_eq!(
+        client.call("search_and_replace", json!({"filepath": "f.txt", "edits": edits})).ok().text,
+        "Successfully applied 2 edits (2 exact, 0 fuzzy-matched) to 'f.txt':\n@@ -7,0 +8 @@\n+added\n\
+         @@ -20,20 +21,31 @@\n-line 20\n+new 0\n\\ and 49 more changed lines\n"
+    );
+    let edits = json!([{"old": "5\n", "new": "five\n", "replace_all": true}]);
+    let reply = client.call("search_and_replace", json!({"filepath": "f.txt", "edits": edits})).ok();
+    reply.says("+line five").says("@@ -407 +407 @@").omits("39five");
+}
+
+#[test]
 fn one_failed_edit_fails_them_all_and_says_why() {
     let scene = Scene::new();
     scene.put("f.txt", "a\nrate = 10\nx\nx\n");
