@@ -14,6 +14,7 @@ mod hardening;
 mod history;
 mod limits;
 mod mcp;
+mod messages;
 #[cfg(test)]
 mod reference;
 mod render;

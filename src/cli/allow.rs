@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use super::project;
 use crate::{
     error::Result,
+    messages::{Content, Messages},
     settings::Settings,
     shell::{
         network::{ALLOWED_HOSTS_FILE, allow_host},
@@ -21,6 +22,7 @@ pub struct Arguments {
 pub fn run(mut settings: Settings, arguments: &Arguments) -> Result<ExitCode> {
     let workspace = project::open(&mut settings)?;
     let pattern = allow_host(&settings, &workspace, &arguments.host)?;
+    Messages(workspace.state()).announce(Content::Allowed { host: pattern.to_string() });
     super::print(&format!(
         "Commands in {} may now reach {pattern}.\n\
          To take that back, delete its line in {}.",

@@ -30,7 +30,7 @@ const MAX_DIFF_BYTES: usize = 256 << 20;
 pub enum HistoryCommand {
     /// List the changes to this folder's files, newest first, and its snapshots
     History {
-        /// How many changes to list
+        /// How many changes to list, and with --json how many commands
         #[arg(short = 'n', long, default_value_t = 30)]
         limit: usize,
         /// Print the listing as JSON
@@ -165,7 +165,7 @@ impl Terminal {
             HistoryCommand::History { limit, json, .. } => {
                 let timeline = self.with_progress(|| history.list(selection, *limit))?;
                 if *json {
-                    let listing = render::json::timeline(history, &timeline, selection)?;
+                    let listing = render::json::timeline(history, &timeline, selection, *limit)?;
                     super::print(&format!("{:#}", *self.secrets.known().mask_all(listing)));
                     return Ok(ExitCode::SUCCESS);
                 }

@@ -3,6 +3,7 @@
 mod allow;
 mod approve;
 mod call;
+mod comment;
 mod config;
 mod doctor;
 mod flags;
@@ -52,6 +53,8 @@ enum Subcommand {
     History(history::HistoryCommand),
     /// Open a page that shows what the agent did, to keep some of it and drop the rest
     Review(review::Arguments),
+    /// Tell the agent something; it gets that with its next result
+    Comment(comment::Arguments),
     /// Release a held change to a file that runs by itself
     Approve(approve::Arguments),
     /// Let commands reach one more host, with no restart
@@ -97,6 +100,7 @@ fn parse_and_run() -> Result<ExitCode> {
 
         Some(Subcommand::History(subcommand)) => history::run(settings, &subcommand),
         Some(Subcommand::Review(arguments)) => review::run(settings, arguments),
+        Some(Subcommand::Comment(arguments)) => comment::run(settings, arguments),
         Some(Subcommand::Approve(arguments)) => approve::run(settings, &arguments),
         Some(Subcommand::Allow(arguments)) => allow::run(settings, &arguments),
         Some(Subcommand::Fleet) => fleet::run(settings),

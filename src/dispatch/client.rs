@@ -2,6 +2,8 @@
 
 use std::{any::Any, sync::OnceLock};
 
+use jiff::Timestamp;
+
 use crate::text::escape::truncate_chars;
 
 const MAX_NAME_CHARS: usize = 60;
@@ -12,12 +14,13 @@ pub struct Client {
     pub id: String,
     /// What it calls itself.
     pub name: String,
+    pub connected: Timestamp,
     kept: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Client {
-    pub fn new(name: &str) -> Self {
-        Self::with_number(name, fastrand::u32(..))
+    pub fn new(name: &str, connected: Timestamp) -> Self {
+        Self { connected, ..Self::with_number(name, fastrand::u32(..)) }
     }
 
     /// For a client without a session, which can be told only by its name and its `user`.
@@ -27,7 +30,12 @@ impl Client {
     }
 
     fn with_number(name: &str, number: u32) -> Self {
-        Self { id: format!("agent-{number:08x}"), name: truncate_chars(name, MAX_NAME_CHARS), kept: OnceLock::new() }
+        Self {
+            id: format!("agent-{number:08x}"),
+            name: truncate_chars(name, MAX_NAME_CHARS),
+            connected: Timestamp::now(),
+            kept: OnceLock::new(),
+        }
     }
 
     /// Has `make` called once, and drops its result when the client has gone.

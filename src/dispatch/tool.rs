@@ -108,6 +108,19 @@ impl<C: Send + Sync + 'static> Tool<C> {
         }
     }
 
+    /// Has `wrap` run each call. It gets the tool's own work, which starts when it is awaited.
+    #[must_use]
+    pub fn around<F>(
+        self,
+        wrap: impl Fn(Call<C>, BoxFuture<'static, Result<Reply>>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Reply>> + Send + 'static,
+    {
+        let inner = self.body;
+        Self { body: Box::new(move |call, given| wrap(call.clone(), inner(call, given)).boxed()), ..self }
+    }
+
     /// Keeps the tool from users whose token lacks `scope`. Without OIDC there are no users, and anyone may call it.
     #[must_use]
     pub fn requiring_scope(self, scope: &'static str) -> Self {

@@ -6,6 +6,7 @@ pub mod host;
 mod lock;
 mod own_opens;
 mod staged;
+mod stamps;
 mod stat;
 pub mod work_queue;
 
@@ -14,4 +15,5 @@ pub use dir::Dir;
 pub use lock::{FileLock, is_locked};
 pub use own_opens::{SIGNAL_FILE, obey_signal_file};
 pub use staged::{StagedFile, is_staged_name, staged_name};
+pub use stamps::Stamps;
 pub use stat::{FileKind, FileTime, Stat, file_time};

@@ -4,11 +4,13 @@
 //! records the difference, and the writers' logs say whose it is. All of it is synchronous, and may block.
 //! It returns data, which `render` puts into words.
 
+mod commands;
 mod coverage;
 mod edits;
 mod error;
 mod gate_record;
 pub mod git;
+mod head;
 mod model;
 mod notice;
 mod preserve;
@@ -27,10 +29,12 @@ mod versions;
 mod walk;
 mod working_copy;
 
+pub use commands::CommandList;
 pub use edits::FileEdit;
 pub use error::HistoryError;
 pub use model::{
     change::{Change, Origin, Uncertainty, UndoState},
+    command::{CommandEnding, CommandRecord, MAX_OUTPUT_TAIL_BYTES},
     moves::Move,
     snapshot::Snapshot,
     summary::{PathSample, Summary, UntrackedPaths, visible_diffs},

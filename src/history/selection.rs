@@ -42,7 +42,7 @@ impl PathSelection {
         self.0.as_flattened().iter()
     }
 
-    pub(super) fn is_everything(&self) -> bool {
+    pub fn is_everything(&self) -> bool {
         self.0.is_empty()
     }
 

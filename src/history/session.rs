@@ -5,7 +5,7 @@ use std::{
     path::Path,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     thread,
     time::{Duration, Instant},
@@ -66,6 +66,7 @@ pub struct History {
     loss: Mutex<Option<Notice>>,
     activity: Activity,
     snapshot_count: Mutex<Option<usize>>,
+    last_serial: AtomicU64,
 }
 
 /// What is kept between calls. Empty until the first.
@@ -110,6 +111,7 @@ impl History {
             loss: Mutex::default(),
             activity: Activity::default(),
             snapshot_count: Mutex::default(),
+            last_serial: AtomicU64::new(0),
         })
     }
 
@@ -125,6 +127,15 @@ impl History {
     /// Whether [`Self::copy_ahead`] has something to do, and nobody is doing it.
     pub fn wants_to_copy_ahead(&self) -> bool {
         self.has_backlog.load(Ordering::Relaxed) && !self.copying_ahead.is_locked()
+    }
+
+    /// The newest serial when this process last had the store. It does not wait for that.
+    pub fn last_known_serial(&self) -> u64 {
+        self.last_serial.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn max_bytes(&self) -> u64 {
+        self.settings.history_max_bytes
     }
 
     /// When the store in this state folder was last written, if there is one.
@@ -237,6 +248,7 @@ impl History {
     /// Keeps what can be asked without waiting for the store.
     fn remember_outline(&self, store: &Store) {
         *self.snapshot_count.lock() = Some(store.snapshots.len());
+        self.last_serial.store(store.next_serial() - 1, Ordering::Relaxed);
         let has_uncopied_objects = store.git.repositories().any(|(_, repository)| !repository.uncopied.is_empty());
         self.has_backlog.store(store.index.waiting().for_time > 0 || has_uncopied_objects, Ordering::Relaxed);
     }

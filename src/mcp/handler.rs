@@ -46,6 +46,7 @@ pub struct Handler<C> {
     /// What `logging/setLevel` asked for. Until then no log goes to the client.
     log_level: Mutex<Option<LoggingLevel>>,
     backlog: Option<Arc<Backlog>>,
+    connected: jiff::Timestamp,
     /// Made at its first call.
     client: OnceLock<Arc<Client>>,
 }
@@ -53,7 +54,13 @@ pub struct Handler<C> {
 impl<C: ServerRole> Handler<C> {
     /// `backlog` counts the replies that this client has not read, if the transport can tell.
     pub fn new(dispatcher: Arc<Dispatcher<C>>, backlog: Option<Arc<Backlog>>) -> Self {
-        Self { dispatcher, log_level: Mutex::default(), backlog, client: OnceLock::new() }
+        Self {
+            dispatcher,
+            log_level: Mutex::default(),
+            backlog,
+            connected: jiff::Timestamp::now(),
+            client: OnceLock::new(),
+        }
     }
 
     /// Over HTTP, a request without a session has a handler of its own.
@@ -64,7 +71,7 @@ impl<C: ServerRole> Handler<C> {
                 Some(http) if request.extensions.get::<SessionEnd>().is_none() => {
                     Client::without_session(&name, http.get::<User>().map_or("", |user| &user.subject))
                 }
-                _ => Client::new(&name),
+                _ => Client::new(&name, self.connected),
             }
         };
         Arc::clone(self.client.get_or_init(|| Arc::new(make())))

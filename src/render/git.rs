@@ -63,7 +63,7 @@ pub fn describe_move(each: &GitChange) -> String {
     format!("{what}{of_worktree}{}", if is_own { String::new() } else { format!(" in {folder}") })
 }
 
-fn name(text: &str) -> String {
+pub(super) fn name(text: &str) -> String {
     OneLine(truncate_chars(text, MAX_NAME_CHARS).as_bytes()).to_string()
 }
 
@@ -74,7 +74,7 @@ fn ref_name(full: &str) -> String {
 }
 
 /// A short object id, or a branch's short name.
-fn value(value: &str) -> String {
+pub(super) fn value(value: &str) -> String {
     let is_id = value.len() >= 40 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
     name(if is_id { &value[..SHORT_ID_CHARS] } else { value.strip_prefix("refs/heads/").unwrap_or(value) })
 }

@@ -1,5 +1,7 @@
 //! The list of changes as JSON. `docs/review.md` names the fields.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -7,11 +9,18 @@ use super::{
     notices::{diff_kind, notes, untracked},
 };
 use crate::history::{
-    Change, DiffReport, History, HistoryError, PathSelection, Snapshot, Timeline, Uncertainty, UndoState,
+    Change, CommandList, CommandRecord, DiffReport, History, HistoryError, PathSelection, Snapshot, Timeline,
+    Uncertainty, UndoState,
 };
 
-/// Each change comes with those of its files that `selection` holds.
-pub fn timeline(history: &History, timeline: &Timeline, selection: &PathSelection) -> Result<Value, HistoryError> {
+/// Each change comes with those of its files that `selection` holds. Up to `limit` commands follow; with a selection,
+/// only those of the listed changes.
+pub fn timeline(
+    history: &History,
+    timeline: &Timeline,
+    selection: &PathSelection,
+    limit: usize,
+) -> Result<Value, HistoryError> {
     let mut changes = Vec::new();
     for (each, state) in &timeline.changes {
         let report = match history.diff(&each.id, selection) {
@@ -20,9 +29,16 @@ pub fn timeline(history: &History, timeline: &Timeline, selection: &PathSelectio
         };
         changes.push(change(each, *state, each.serial <= timeline.reviewed, report.as_ref()));
     }
+    let listed: HashSet<_> =
+        timeline.changes.iter().filter_map(|(it, _)| Some(it.origin.cause.as_ref()?.token)).collect();
+    let CommandList { commands, has_more } =
+        history.commands(limit, |each| selection.is_everything() || listed.contains(&each.call.token));
+    let change_ids = history.changes_of_calls()?;
     Ok(json!({
         "changes": changes,
         "has_more": timeline.has_more,
+        "commands": commands.iter().map(|each| command(each, change_ids.get(&each.call.token))).collect::<Value>(),
+        "has_more_commands": has_more,
         "snapshots": timeline.snapshots.iter().rev().map(snapshot).collect::<Value>(),
         "notes": notes(&timeline.notices),
     }))
@@ -30,7 +46,7 @@ pub fn timeline(history: &History, timeline: &Timeline, selection: &PathSelectio
 
 /// The same shape, for a folder without a store.
 pub fn no_history(note: &str) -> Value {
-    json!({"changes": [], "has_more": false, "snapshots": [], "notes": [note]})
+    json!({"changes": [], "has_more": false, "commands": [], "has_more_commands": false, "snapshots": [], "notes": [note]})
 }
 
 fn change(change: &Change, state: UndoState, is_accepted: bool, report: Option<&DiffReport>) -> Value {
@@ -68,6 +84,23 @@ fn change(change: &Change, state: UndoState, is_accepted: bool, report: Option<&
         "files": files,
         "git": report.map(|report| report.git.iter().map(describe_move).collect::<Value>()),
         "not_covered": untracked(&change.summary.untracked).collect::<Value>(),
+    })
+}
+
+pub fn command(command: &CommandRecord, change_id: Option<&String>) -> Value {
+    let agent = command.call.agent.as_ref();
+    json!({
+        "command": command.call.subject,
+        "exit_code": command.exit_code,
+        "state": <&str>::from(command.ending),
+        "output_tail": command.output_tail,
+        "time": format!("{:.0}", command.started()),
+        "duration_ms": command.duration_ms,
+        "tool": command.call.tool,
+        "job": command.job,
+        "agent": agent.map(|agent| &agent.id),
+        "client": agent.map(|agent| &agent.client),
+        "change": change_id,
     })
 }
 

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     error::{Failure, Result},
     history::{Authors, Notice, PathSelection, RevertOutcome, RevertRequest, SkipReason, visible_diffs},
+    messages::{Content, Messages},
     render::{
         notices::notice,
         revert::{left_behind, left_out},
@@ -74,7 +75,9 @@ impl Reviewer<'_> {
             Action::Approve { id } => done(format!("Approved {}.", self.held().approve(id)?.id)),
             Action::Discard { id } => done(format!("Discarded {}.", self.held().discard(id)?.id)),
             Action::Allow { host } => {
-                done(format!("Commands may now reach {}.", network::allow_host(self.settings, self.workspace, host)?))
+                let host = network::allow_host(self.settings, self.workspace, host)?.to_string();
+                Messages(self.workspace.state()).announce(Content::Allowed { host: host.clone() });
+                done(format!("Commands may now reach {host}."))
             }
         })
     }

@@ -1,10 +1,12 @@
 //! The tools: a folder for each kind of work, a file for each tool, and the registry that lists them.
 
 mod asking;
+mod command_record;
 mod commands;
 mod data;
 mod files;
 mod history;
+mod news;
 mod prompts;
 mod protections;
 mod recording;
@@ -45,6 +47,7 @@ pub struct WorkspaceContext {
     pub history: History,
     pub autorun: Autorun,
     commands: LingeringCommands,
+    inboxes: news::Inboxes,
 }
 
 /// Does a worker's part, if this process was started as one.
@@ -60,12 +63,12 @@ impl WorkspaceContext {
         let shell = Arc::new(Shell::new(Arc::clone(&settings), Arc::clone(&workspace))?);
         let telemetry = Telemetry::new(Arc::clone(workspace.state()));
         telemetry.metrics.register_collector(commands::get_sandbox_metrics::Usage);
-        let tools = offered(&settings);
+        let tools = offered(&settings).into_iter().map(news::added_to).collect();
         let history = History::new(Arc::clone(&workspace), Arc::clone(&settings), HistoryUser::Server)?;
         history.check_project()?;
         let autorun = Autorun::new(Arc::clone(&workspace), Arc::clone(&settings), Arc::clone(history.writers()));
-        let commands = LingeringCommands::default();
-        role::dispatcher(Self { settings, workspace, shell, history, autorun, commands }, telemetry, tools)
+        let (commands, inboxes) = (LingeringCommands::default(), news::Inboxes::default());
+        role::dispatcher(Self { settings, workspace, shell, history, autorun, commands, inboxes }, telemetry, tools)
     }
 }
 

@@ -120,6 +120,7 @@ pub(super) fn cause_of(call: &Call, subject: &str) -> CallInfo {
 /// Who is calling. From now on other agents know that it is connected. It blocks.
 pub fn agent_of(call: &Call) -> Option<Agent> {
     let client = call.caller().client.as_ref()?;
-    client.keep_while_connected(|| call.history().writers().connect(&client.id).ok());
-    Some(Agent { id: client.id.clone(), client: client.name.clone() })
+    let agent = Agent { id: client.id.clone(), client: client.name.clone() };
+    client.keep_while_connected(|| call.history().writers().connect(&agent).ok());
+    Some(agent)
 }

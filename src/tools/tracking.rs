@@ -13,6 +13,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 use super::{
     Call, WorkspaceContext,
     asking::note_autorun,
+    command_record::CommandEntry,
     recording::{cause_of, is_recorded, look_before, note_history},
 };
 use crate::{
@@ -35,6 +36,10 @@ const FIRST_SCAN: Duration = BOTH_SCANS.saturating_sub(Duration::from_millis(750
 /// How often a running command's log is looked at.
 const TICK: Duration = Duration::from_millis(50);
 
+/// A command is on record as running after this long, and again with its new output, at ever longer intervals.
+const FIRST_ENTRY: Duration = Duration::from_millis(500);
+const LONGEST_ENTRY_PAUSE: Duration = Duration::from_secs(30);
+
 /// A log that grows without a pause is read when this much of it is new.
 const MAX_UNREAD_LOG_BYTES: u64 = 4 << 20;
 
@@ -53,6 +58,8 @@ struct Tracked {
     context: Arc<WorkspaceContext>,
     /// `None` if calls are not recorded.
     recording: Option<Arc<CommandRecording>>,
+    /// The same.
+    entry: Option<CommandEntry>,
     writer: Writer,
     job: OnceLock<Arc<Job>>,
 }
@@ -87,7 +94,8 @@ impl TrackedCommand {
                 Gate { context: Arc::clone(&context), recording: recording.clone(), cause: writer.cause.clone() };
             WriteTracking { log, gate: Arc::new(gate), guarded }
         });
-        let tracked = Arc::new(Tracked { context, recording, writer, job: OnceLock::new() });
+        let entry = if is_recorded(call) { Some(CommandEntry::begin(call, &writer.cause, launch)) } else { None };
+        let tracked = Arc::new(Tracked { context, recording, entry, writer, job: OnceLock::new() });
         Self { call: call.clone(), tracked: Some(tracked), time_left }
     }
 
@@ -148,6 +156,9 @@ impl Drop for TrackedCommand {
 fn linger(tracked: Arc<Tracked>, job: Arc<Job>) {
     let context = Arc::clone(&tracked.context);
     tracked.writer.become_job(&job.id);
+    tracked.entry.iter().for_each(|entry| entry.become_job(&job));
+    // Here, so that it is on record when its call returns.
+    tracked.update_entry();
     context.commands.running.lock().push(tracked);
     tokio::spawn(async move {
         job.until(|state| state.ended.is_some()).await;
@@ -168,6 +179,12 @@ impl Tracked {
         self.writer.log().and_then(|log| log.metadata().ok()).map_or(0, |metadata| metadata.len())
     }
 
+    fn update_entry(&self) {
+        if let Some((entry, job)) = self.entry.as_ref().zip(self.job.get()) {
+            entry.update(&self.context.history, job);
+        }
+    }
+
     /// Puts back what is held, so that history's scan does not take it for a part of the change.
     fn hold(&self) {
         self.context.autorun.look_after(&self.writer.cause, Scope::Anywhere);
@@ -176,6 +193,7 @@ impl Tracked {
     /// Call it after [`Self::hold`].
     fn record(&self, stage: CommandStage, due: Instant) -> Vec<Notice> {
         let history = &self.context.history;
+        self.update_entry();
         let record = |recording: &Arc<CommandRecording>| history.after_command(recording, &self.writer, stage, due);
         let notices = self.recording.as_ref().map(record).unwrap_or_default();
         if stage.is_over {
@@ -232,7 +250,14 @@ async fn keep_up(tracked: Arc<Tracked>, job: Arc<Job>) {
     let context = Arc::clone(&tracked.context);
     let mut recorded_bytes = tracked.log_bytes();
     let (mut last_bytes, mut not_before) = (recorded_bytes, Instant::now());
+    let (mut entry_due, mut entered_output) = (FIRST_ENTRY, None);
     while timeout(TICK, job.until(|state| state.ended.is_some())).await.is_err() {
+        let (age, output_bytes) = (job.started.elapsed(), job.output.lock().len());
+        if age >= entry_due && entered_output != Some(output_bytes) {
+            (entry_due, entered_output) = (age + (age / 2).min(LONGEST_ENTRY_PAUSE), Some(output_bytes));
+            let tracked = Arc::clone(&tracked);
+            let _ = spawn_blocking(move || tracked.update_entry()).await;
+        }
         let (bytes, started) = (tracked.log_bytes(), Instant::now());
         let has_paused = bytes == last_bytes && bytes > recorded_bytes && started >= not_before;
         let is_due = has_paused || bytes.saturating_sub(recorded_bytes) > MAX_UNREAD_LOG_BYTES;

@@ -8,6 +8,7 @@ mod near_miss;
 pub mod packages;
 mod path_error;
 pub mod policy;
+mod record_log;
 mod remove;
 mod resolve;
 mod root;
@@ -26,6 +27,7 @@ use std::{
 
 pub use exclusions::Exclusions;
 pub use path_error::{MAX_PATH_BYTES, PathError};
+pub use record_log::{NEWER_RECORDS, RecordLog};
 pub use resolve::{CONTAINER_ROOT, LastLink, ResolvedPath};
 pub use root::RootGone;
 pub use seal::SealKey;

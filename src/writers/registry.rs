@@ -5,8 +5,9 @@
 //! nothing, and the files may be deleted.
 
 use std::{
+    collections::HashSet,
     fs::File,
-    io::{self, Write},
+    io::{self, Read, Write},
     sync::Arc,
 };
 
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    call::CallInfo,
+    call::{Agent, CallInfo},
     log::LogRecord,
     progress::{Progress, Reader},
 };
@@ -30,7 +31,7 @@ const FOLDER: &str = "writers";
 pub(super) const CALL: &str = "call";
 /// Holds the id of the job that a call has become.
 pub(super) const JOB: &str = "job";
-/// Is locked while the agent with its name is connected.
+/// Is locked while the agent with its name is connected, and holds its client's name.
 const AGENT: &str = "agent";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,7 +162,15 @@ impl Writers {
         self.own.lock().iter().map(|own| own.announcement.cause.token).chain(others).collect()
     }
 
-    pub fn connect(&self, agent_id: &str) -> io::Result<Presence> {
+    /// The tokens of those that have become jobs.
+    pub fn running_jobs(&self) -> HashSet<u64> {
+        let jobs = self.folder().map(|folder| stems(&folder, JOB)).unwrap_or_default();
+        let mut running = self.running_calls();
+        running.retain(|token| jobs.contains(&format!("{token:016x}")));
+        running.into_iter().collect()
+    }
+
+    pub fn connect(&self, Agent { id: agent_id, client }: &Agent) -> io::Result<Presence> {
         let (folder, name) = (self.make_folder()?, format!("{agent_id}.{AGENT}"));
         // Those of servers that were killed.
         let connected = self.connected_agents();
@@ -169,15 +178,26 @@ impl Writers {
             let _ = folder.remove_file(format!("{id}.{AGENT}"));
         }
         let draft = format!("{agent_id}.new");
-        let (file, _) = folder.own_file(&draft)?;
+        let (mut file, _) = folder.own_file(&draft)?;
         let _ = file.try_lock();
+        // On a full disk it is connected all the same.
+        let _ = file.write_all(client.as_bytes());
         folder.rename(&draft, &folder, &name)?;
         Ok(Presence { folder, name, _lock: file })
     }
 
-    /// The ids of the agents that are connected to any server, and have written.
+    /// The ids of the agents that are connected to any server, and have made a call.
     pub fn connected_agents(&self) -> Vec<String> {
         self.locked_files(AGENT)
+    }
+
+    /// The same, with their clients' names.
+    pub fn named_agents(&self) -> Vec<Agent> {
+        let name_of = |id: &str| {
+            let (file, _) = self.folder()?.open_file(format!("{id}.{AGENT}")).ok()?;
+            io::read_to_string(file.take(256)).ok()
+        };
+        self.connected_agents().into_iter().map(|id| Agent { client: name_of(&id).unwrap_or_default(), id }).collect()
     }
 
     fn locked_files(&self, extension: &str) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! Changes, undo and snapshots, as a client sees them.
 
 pub mod authors;
+mod commands;
 mod crash;
 mod formats;
 mod full;

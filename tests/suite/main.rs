@@ -12,6 +12,7 @@ mod history;
 mod layers;
 mod limits;
 mod mcp;
+mod messages;
 mod review;
 mod shell;
 mod support;

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     error::{Failure, Result, os_message},
+    messages::{Content as Message, Messages},
     settings::Settings,
     shell,
     text::escape::{escape_name, truncate_chars},
@@ -66,6 +67,8 @@ impl HeldChanges {
         ledger.save_baseline(&baseline).map_err(state_failure)?;
         released?;
         ledger.remove(&change).map_err(state_failure)?;
+        Messages(self.workspace.state())
+            .announce(Message::Approved { id: change.id.clone(), paths: first_paths(&change) });
         Ok(change)
     }
 
@@ -81,6 +84,8 @@ impl HeldChanges {
     pub fn discard(&self, id: &str) -> Result<HeldChange> {
         let (ledger, change) = self.find(id)?;
         ledger.remove(&change).map_err(state_failure)?;
+        Messages(self.workspace.state())
+            .announce(Message::Discarded { id: change.id.clone(), paths: first_paths(&change) });
         Ok(change)
     }
 
@@ -99,6 +104,10 @@ impl HeldChanges {
                 .hint("Run approve with no id to list them.")
         })
     }
+}
+
+fn first_paths(change: &HeldChange) -> Vec<String> {
+    change.files.iter().take(8).map(|diff| truncate_chars(&escape_name(diff.path.label()), 160)).collect()
 }
 
 fn state_failure(error: io::Error) -> Failure {

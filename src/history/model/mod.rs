@@ -2,6 +2,7 @@
 
 pub mod change;
 pub mod clock;
+pub mod command;
 mod defaults;
 pub mod entry;
 pub mod git;

@@ -11,12 +11,15 @@ use crate::{
     history::{
         error::{HistoryError, Result},
         git::{self, GitPlan},
+        model::summary::visible_diffs,
         notice::Notice,
         preserve::copy_if_it_fits,
         run::{SkipReason, moves::MoveStep},
         session::{History, LOCK_TIMEOUT, Session},
     },
-    tree::{Diff, Entry, UntrackedReason},
+    messages::{Content, Messages},
+    text::escape::truncate_chars,
+    tree::{Diff, DiffKind, Entry, RelPath, UntrackedReason},
     writers::{Announcement, CallInfo, Reader, WriterKind},
 };
 
@@ -126,11 +129,31 @@ impl History {
             _ => None,
         });
         outcome.notices.extend(notices);
+        if request.agent.is_none()
+            && outcome.change_id.is_some()
+            && let Some(message) = outcome.as_message()
+        {
+            Messages(self.workspace.state()).announce(message);
+        }
         Ok(outcome)
     }
 }
 
 impl RevertOutcome {
+    /// What agents must know of it. `None` if it changed no file.
+    fn as_message(&self) -> Option<Content> {
+        const MAX_NAMED_PATHS: usize = 8;
+        let moved = self.moved.iter().flat_map(|each| [(DiffKind::Added, &each.to), (DiffKind::Deleted, &each.from)]);
+        let mut all: Vec<_> = moved.chain(visible_diffs(&self.done).map(|(kind, diff)| (kind, &diff.path))).collect();
+        all.sort_by_key(|(_, path)| self.ignored.contains(*path));
+        let more = all.split_off(all.len().min(MAX_NAMED_PATHS)).len();
+        let names = |is_removed: bool| {
+            let chosen = all.iter().filter(|(kind, _)| (*kind == DiffKind::Deleted) == is_removed);
+            chosen.map(|(_, path): &(_, &RelPath)| truncate_chars(&path.to_string(), 160)).collect()
+        };
+        if all.is_empty() { None } else { Some(Content::Reverted { paths: names(false), removed: names(true), more }) }
+    }
+
     fn add(&mut self, plan: RevertPlan) {
         self.moved.extend(plan.moves.net_moves());
         for step in plan.moves.steps {

@@ -9,7 +9,9 @@ use std::{
 };
 
 use super::{
-    CHUNK, Store, kind,
+    CHUNK, Store,
+    files::COMMANDS_FOLDER,
+    kind,
     live::LiveObjects,
     originals::{BuildOutput, is_of_run},
     unless_damaged,
@@ -20,10 +22,12 @@ use crate::{
         error::Result,
         model::{
             change::{Change, Watermarks},
+            command::CommandRecord,
             summary::Summary,
         },
     },
     tree::{Diff, Entry, Hash, UntrackedReason},
+    workspace::RecordLog,
 };
 
 /// What was given up to make room.
@@ -149,20 +153,35 @@ impl LiveObjects<'_> {
 impl Store {
     /// Forgets the changes whose objects have just left the table. The caller then writes the journal anew.
     pub(super) fn evict(&mut self, Evictions { dropped, mut trimmed }: Evictions) -> Result<()> {
-        let mut dropped_through = self.marks.dropped_through;
+        let (mut dropped_through, mut calls) = (self.marks.dropped_through, HashSet::new());
         for change in self.changes.0.extract_if(.., |change| dropped.contains(&change.id)).collect::<Vec<_>>() {
             self.forget_raw_document(kind::CHANGE, &change.id);
-            if change.origin.cause.is_some() {
+            if let Some(cause) = &change.origin.cause {
+                calls.insert(cause.token);
                 dropped_through = dropped_through.max(change.serial);
                 self.evicted.of_calls.push(change.id);
             } else {
                 self.evicted.others += 1;
             }
         }
+        self.forget_commands(calls);
         trimmed.sort_by_key(|change| change.serial);
         let mut times = HashMap::new();
         trimmed.into_iter().try_for_each(|change| self.trim(change, &mut times))?;
         self.put(&Watermarks { dropped_through, ..*self.marks })
+    }
+
+    /// Takes those of `calls` off the record of commands that have no change left. Failing at that stops no eviction.
+    fn forget_commands(&self, mut calls: HashSet<u64>) {
+        for cause in self.changes.iter().filter_map(|change| change.origin.cause.as_ref()) {
+            calls.remove(&cause.token);
+        }
+        if !calls.is_empty()
+            && let Ok(folder) = self.dir.open_dir(COMMANDS_FOLDER)
+            && let Ok(log) = RecordLog::new(folder, self.objects.packs.key.clone()).lock()
+        {
+            let _ = log.remove_if(|command: CommandRecord| calls.contains(&command.call.token));
+        }
     }
 
     /// Has `change` say which of its files no longer have a copy. Size and time then stand in for the bytes, so equal

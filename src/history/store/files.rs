@@ -12,6 +12,9 @@ const FORMAT_FILE: &str = "format";
 /// Where a store may hold the files of interrupted calls, which belong with the writers.
 pub const RUNNING_FOLDER: &str = "running";
 
+/// The record of commands, which `history/commands.rs` keeps.
+pub const COMMANDS_FOLDER: &str = "commands";
+
 /// Whether the store has another format than it should. A later one than this version's is refused before anything is
 /// written.
 pub fn check_format(dir: &Dir, is_sealed: bool) -> Result<bool> {

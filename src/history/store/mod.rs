@@ -26,7 +26,7 @@ use std::{collections::BTreeMap, io, ops::Deref, sync::Arc};
 
 pub use collect::CollectRequest;
 pub use evict::Evicted;
-pub use files::{RUNNING_FOLDER, check_format};
+pub use files::{COMMANDS_FOLDER, RUNNING_FOLDER, check_format};
 use journal::{Frame, Journal};
 use objects::ObjectEncoding;
 pub use objects::{CHUNK, HashedBytes, Objects, PackedChunk, unless_damaged};

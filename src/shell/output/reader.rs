@@ -148,6 +148,11 @@ impl<'a> OutputReader<'a> {
         OutputView { text: format!("{}{newline}{CUT_MARK}{}", head.text, tail.text), ..tail }
     }
 
+    /// The end of the output, in up to `budget` bytes of text.
+    pub fn last_text(&self, budget: usize) -> String {
+        within(budget, |budget| self.tail(0, budget)).text
+    }
+
     /// The last `budget` bytes of text after `earliest`.
     fn tail(&self, earliest: u64, budget: usize) -> OutputView {
         let mut window = budget as u64;
