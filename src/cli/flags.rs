@@ -23,6 +23,7 @@ fn is_used_by(subcommand: Option<&str>, setting: &Setting) -> bool {
         Some("call" | "config" | "doctor" | "install") => !matches!(group, "HTTP" | "Fleet"),
         Some("review") => is_basic || opens_history || exposes_state || matches!(name, "MCP_PORT" | "MCP_ALLOW_HOSTS"),
         Some("allow") => is_basic || exposes_state,
+        Some("status") => is_basic || opens_history || name == "MCP_ALLOW_HOSTS",
         Some("comment") => is_basic,
         Some("completions") => false,
         Some(_) => is_basic || opens_history,

@@ -16,6 +16,7 @@ mod progress;
 mod project;
 mod review;
 mod serve;
+mod status;
 mod toolchains;
 
 use std::{io::Write, process::ExitCode, time::Duration};
@@ -51,6 +52,8 @@ enum Subcommand {
 
     #[command(flatten)]
     History(history::HistoryCommand),
+    /// Say who is at work, how the last command ended, and what waits for you
+    Status(status::Arguments),
     /// Open a page that shows what the agent did, to keep some of it and drop the rest
     Review(review::Arguments),
     /// Tell the agent something; it gets that with its next result
@@ -99,6 +102,7 @@ fn parse_and_run() -> Result<ExitCode> {
         Some(Subcommand::Doctor(arguments)) => doctor::run(settings, &arguments),
 
         Some(Subcommand::History(subcommand)) => history::run(settings, &subcommand),
+        Some(Subcommand::Status(arguments)) => status::run(settings, &arguments),
         Some(Subcommand::Review(arguments)) => review::run(settings, arguments),
         Some(Subcommand::Comment(arguments)) => comment::run(settings, arguments),
         Some(Subcommand::Approve(arguments)) => approve::run(settings, &arguments),

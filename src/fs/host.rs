@@ -19,6 +19,17 @@ pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&read(path)?).into_owned())
 }
 
+/// What is mounted at `folder`, as a path within its own file system. That is not always the host's path.
+pub fn mount_source(folder: &str) -> Option<PathBuf> {
+    let mounts = read_text("/proc/self/mountinfo").ok()?;
+    let source = mounts.lines().rev().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+        [_, _, _, source, target, ..] if target == folder && source != "/" => Some(source),
+        _ => None,
+    })?;
+    let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", r"\")];
+    Some(escapes.iter().fold(source.to_owned(), |path, (escape, plain)| path.replace(escape, plain)).into())
+}
+
 /// Makes a folder and its parents, for this user alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)

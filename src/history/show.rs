@@ -187,6 +187,13 @@ impl History {
         Ok(DiffReport { notices, ..report })
     }
 
+    /// When the run from `since` on began. It looks at no file of the workspace.
+    pub fn start_of(&self, since: &str) -> Result<Timestamp> {
+        self.wait_for_session(&mut Vec::new(), |session| {
+            Ok(ChangeRange::since(session.store, since, self.clock.timestamp(), &Authors::default())?.1.start)
+        })
+    }
+
     /// The full id of the agent `id`, which may lack its prefix.
     pub fn find_agent(&self, id: &str) -> Result<String> {
         self.wait_for_session(&mut Vec::new(), |session| {

@@ -45,7 +45,12 @@ pub fn head_moved(old: &Head, new: &Head) -> String {
     let checkout = |head: &Head| head.branch.as_deref().map_or_else(|| format!("{} (detached)", commit(head)), branch);
     match &new.branch {
         Some(same) if old.branch == new.branch => {
-            format!("{FROM_USER} moved HEAD with {}, from {} to {}", branch(same), commit(old), commit(new))
+            format!(
+                "{FROM_USER} committed on or moved {}: HEAD was {} and is {}",
+                branch(same),
+                commit(old),
+                commit(new)
+            )
         }
         _ => format!("{FROM_USER} switched HEAD from {} to {}; files may differ", checkout(old), checkout(new)),
     }

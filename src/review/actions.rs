@@ -74,6 +74,13 @@ impl Reviewer<'_> {
             }
             Action::Approve { id } => done(format!("Approved {}.", self.held().approve(id)?.id)),
             Action::Discard { id } => done(format!("Discarded {}.", self.held().discard(id)?.id)),
+            Action::Comment(comment) => {
+                Messages(self.workspace.state()).comment(comment.clone())?;
+                done(
+                    if comment.is_in_chat { "Sent to the chat." } else { "The agent gets it with its next result." }
+                        .to_owned(),
+                )
+            }
             Action::Allow { host } => {
                 let host = network::allow_host(self.settings, self.workspace, host)?.to_string();
                 Messages(self.workspace.state()).announce(Content::Allowed { host: host.clone() });

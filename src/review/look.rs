@@ -1,9 +1,6 @@
 //! The requests that change nothing.
 
-use std::{
-    collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
 use maud::Markup;
@@ -11,19 +8,17 @@ use maud::Markup;
 use super::{
     files::{held_cards, key_of},
     html::{self, diff::DiffTable, files::CardList},
-    model::{ChangeDetails, Decision, Overview, TimelineEntry},
-    request::{FileAddress, PageAnswer, ViewRequest},
+    model::{ChangeDetails, CommentCard, Decision, Overview, TimelinePiece},
+    request::{Attention, FileAddress, PageAnswer, ViewRequest},
     reviewer::{NetChange, Reviewer, out_of_date},
+    timeline::Recent,
 };
 use crate::{
     error::Result,
-    history::{Change, PathSelection, UndoState},
-    render::{
-        compared::{ComparedFile, LineCounts},
-        git::describe_move,
-        notices, run,
-        version::Version,
-    },
+    fs::Stamps,
+    history::PathSelection,
+    messages::{self, Comment, Messages, PostedComment},
+    render::{compared::ComparedFile, git::describe_move, notices, run, version::Version},
     shell::network,
     text::escape::escape_name,
     workspace::IgnoredPaths,
@@ -31,7 +26,7 @@ use crate::{
 
 /// The files in one piece of an overview, or of one call.
 const MAX_LISTED_FILES: usize = 250;
-const MAX_LISTED_CHANGES: usize = 150;
+const MAX_LISTED_COMMENTS: usize = 50;
 const MAX_LISTED_DECISIONS: usize = 100;
 const MAX_IMAGE_BYTES: u64 = 8 << 20;
 
@@ -45,7 +40,14 @@ impl Reviewer<'_> {
                 Ok(PageAnswer { version: Some(self.version(self.history.revision()?)?), ..PageAnswer::default() })
             }
             ViewRequest::Overview { from } => self.overview(*from),
-            ViewRequest::Call { id } => Ok(self.call(id)?.into()),
+            ViewRequest::Waiting => {
+                let awaited = self.awaited(self.history.start_of(self.since)?)?;
+                Ok(PageAnswer { attention: Some(self.attention(&awaited)), ..PageAnswer::default() })
+            }
+            ViewRequest::Timeline { from } => {
+                Ok(html::timeline::older(&self.masked(self.timeline(*from)?.piece)).into())
+            }
+            ViewRequest::Call { id, command } => Ok(self.call(id.as_deref(), command.as_deref())?.into()),
             ViewRequest::File { file, from } => Ok(self.file(file, |table| table.page(*from))?.into()),
             ViewRequest::Context { file, gap, unfold } => {
                 Ok(self.file(file, |table| table.unfold(*gap, *unfold))?.into())
@@ -56,7 +58,11 @@ impl Reviewer<'_> {
     /// Covers all that an overview shows.
     fn version(&self, revision: u64) -> Result<String> {
         let (state, mut digest) = (self.workspace.state(), DefaultHasher::new());
-        revision.hash(&mut digest);
+        let mut logs = Stamps::default();
+        logs.add(self.history.commands_file());
+        logs.add(Messages(state).file());
+        // A killed server leaves its jobs on record as running.
+        (revision, logs, self.history.writers().running_jobs().len()).hash(&mut digest);
         self.held().list()?.iter().for_each(|change| change.id.hash(&mut digest));
         for contact in network::contacts_since(state, Timestamp::UNIX_EPOCH) {
             contact.host.hash(&mut digest);
@@ -73,10 +79,8 @@ impl Reviewer<'_> {
         let version = Some(self.version(net.revision)?);
         let piece = from.min(net.cards.len())..from.saturating_add(MAX_LISTED_FILES).min(net.cards.len());
         let own_files = net.report.files.len();
-        let sum =
-            |part: fn(LineCounts) -> usize| net.cards[..own_files].iter().filter_map(|it| it.counts).map(part).sum();
         let mut overview = Overview {
-            project: escape_name(self.workspace.root_path().file_name().unwrap_or_default()),
+            project: escape_name(self.workspace.name()),
             since: self.since.to_owned(),
             agents: Vec::new(),
             agent: self.authors().only,
@@ -84,25 +88,21 @@ impl Reviewer<'_> {
             own_files,
             first_ignored: net.first_ignored,
             counted: if piece.end == net.cards.len() { net.counted.clone() } else { Vec::new() },
-            own_counts: LineCounts { added: sum(|counts| counts.added), removed: sum(|counts| counts.removed) },
+            own_counts: net.own_counts(),
             files: net.cards[piece.clone()].to_vec(),
             first_index: piece.start,
             previous_file: net.cards[..piece.start].last().map(|card| card.header.clone()),
             decisions: Vec::new(),
-            timeline: Vec::new(),
-            has_older_changes: false,
+            work: Vec::new(),
+            comments: Vec::new(),
+            timeline: TimelinePiece::default(),
             is_read_only: self.settings.read_only,
         };
         if from == 0 {
-            let timeline = self.history.list(&PathSelection::default(), MAX_LISTED_CHANGES)?;
-            let entry = |(change, state): &(Change, _)| timeline_entry(change, *state, timeline.reviewed);
-            let authors = self.authors();
-            overview.timeline =
-                timeline.changes.iter().filter(|(change, _)| authors.include(change)).map(entry).collect();
-            let agents = timeline.changes.iter().filter_map(|(change, _)| change.origin.agent());
-            let agents: BTreeMap<_, _> = agents.map(|agent| (agent.id.clone(), notices::agent(agent))).collect();
-            overview.agents = agents.into_iter().collect();
-            overview.has_older_changes = timeline.has_more;
+            let Recent { piece, agents, commands } = self.timeline(0)?;
+            (overview.timeline, overview.agents) = (piece, agents);
+            overview.work = self.work(&commands)?;
+            overview.comments = self.comments(net.run.start);
             overview.decisions = self.decisions(&net)?;
         }
         let next = if piece.end < net.cards.len() { Some(piece.end) } else { None };
@@ -110,24 +110,53 @@ impl Reviewer<'_> {
             version,
             newest: Some(net.run.newest_serial),
             next,
+            attention: if from == 0 { Some(self.attention(&overview.decisions)) } else { None },
             ..html::overview(&self.masked(overview)).into()
         })
     }
 
-    fn decisions(&self, net: &NetChange) -> Result<Vec<Decision>> {
+    fn attention(&self, decisions: &[Decision]) -> Attention {
+        let waiting = decisions.iter().filter(|each| each.needs_answer()).filter_map(Decision::headline).collect();
+        let (project, waiting) = self.masked((escape_name(self.workspace.name()), waiting)).into_inner();
+        Attention { project, waiting }
+    }
+
+    /// Those of the run that began at `start`, and older ones that still wait.
+    fn comments(&self, start: Timestamp) -> Vec<CommentCard> {
+        let mut comments = messages::comments(&Messages(self.workspace.state()).after(0));
+        comments.retain(|each| each.is_waiting() || each.time() >= start);
+        let card = |PostedComment { number, comment, sent_to }| {
+            let Comment { text, path, line, is_in_chat } = comment;
+            CommentCard {
+                number,
+                text,
+                path,
+                line,
+                sent_to: if is_in_chat { Some("the chat".into()) } else { sent_to },
+            }
+        };
+        comments.split_off(comments.len().saturating_sub(MAX_LISTED_COMMENTS)).into_iter().map(card).collect()
+    }
+
+    /// What has stopped the agent: held changes, and the hosts that were refused from `start` on.
+    pub(super) fn awaited(&self, start: Timestamp) -> Result<Vec<Decision>> {
         let (state, mut decisions) = (self.workspace.state(), Vec::new());
         for change in self.held().list()? {
             let time = Timestamp::from_second(change.time).unwrap_or_default();
             decisions.push(Decision::Held { files: held_cards(&change), time, cause: change.cause, id: change.id });
         }
-        let mut contacted = Vec::new();
-        for contact in network::contacts_since(state, net.run.start) {
-            if contact.allowed {
-                contacted.push(contact.host);
-            } else if !network::is_allowed(self.settings, state, &contact.host) {
+        for contact in network::contacts_since(state, start) {
+            if !contact.allowed && !network::is_allowed(self.settings, state, &contact.host) {
                 decisions.push(Decision::RefusedHost(contact.host));
             }
         }
+        Ok(decisions)
+    }
+
+    fn decisions(&self, net: &NetChange) -> Result<Vec<Decision>> {
+        let mut decisions = self.awaited(net.run.start)?;
+        let contacts = network::contacts_since(self.workspace.state(), net.run.start);
+        let contacted: Vec<_> = contacts.into_iter().filter(|it| it.allowed).map(|it| it.host).collect();
         let (git_autorun, git): (Vec<_>, Vec<_>) = net.report.git.iter().partition(|moved| moved.runs_by_itself());
         let files = net.cards.iter().filter(|card| card.runs_by_itself).map(|card| card.header.path.to_string());
         let autorun: Vec<_> = files.chain(git_autorun.into_iter().map(describe_move)).collect();
@@ -158,13 +187,20 @@ impl Reviewer<'_> {
         Ok(decisions)
     }
 
-    fn call(&self, id: &str) -> Result<Markup> {
+    fn call(&self, id: Option<&str>, command: Option<&str>) -> Result<Markup> {
+        let command = command.and_then(|token| self.history.command(u64::from_str_radix(token, 16).ok()?));
+        let output = command.map(|command| command.output_tail);
+        let Some(id) = id else {
+            let details = ChangeDetails { output, ..ChangeDetails::default() };
+            return Ok(html::timeline::call_body(&self.masked(details), CardList::ReadOnly));
+        };
         let report = self.history.diff(id, &PathSelection::default())?;
         let mut files = report.files.clone();
         let mut rules = IgnoredPaths::new(self.workspace);
         files.sort_by_cached_key(|file| rules.top_of(file.path.as_path(), false).is_some());
         let (listed, omitted) = files.split_at(files.len().min(MAX_LISTED_FILES));
         let details = ChangeDetails {
+            output,
             git_moves: report.git.iter().map(describe_move).collect(),
             files: self.cards(listed, id)?,
             omitted_files: omitted.len(),
@@ -200,28 +236,5 @@ impl Reviewer<'_> {
         let report = self.history.diff(id, &PathSelection::default())?;
         let file = report.files.iter().find(|file| key_of(file, id) == address.file).ok_or_else(out_of_date)?;
         Ok((self.compare(file)?, false))
-    }
-}
-
-fn timeline_entry(change: &Change, state: UndoState, reviewed: u64) -> TimelineEntry {
-    let call = change.origin.cause.as_ref();
-    TimelineEntry {
-        id: change.id.clone(),
-        time: Timestamp::from_second(change.time.seconds()).unwrap_or_default(),
-        tool: call.map(|call| call.tool.clone()),
-        subject: call.map_or_else(|| notices::origin(&change.origin, html::MAX_COMMAND_CHARS), |it| it.subject.clone()),
-        author: match change.origin.agent() {
-            Some(agent) => notices::agent(agent),
-            None if change.origin.is_by_person() => "you".to_owned(),
-            None => "an agent".to_owned(),
-        },
-        exit_code: change.exit_code,
-        summary: notices::change_summary(change),
-        state: match state {
-            UndoState::Standing => None,
-            UndoState::PartlyUndone => Some("partly undone"),
-            UndoState::Undone => Some("undone"),
-        },
-        is_reviewed: change.serial <= reviewed,
     }
 }

@@ -14,8 +14,12 @@ mod look;
 mod model;
 mod request;
 mod reviewer;
+mod status;
+mod timeline;
+mod work;
 
 pub use app::app;
 pub use http::ReviewServer;
 pub use launcher::Launcher;
 pub use reviewer::SINCE_LAST_REVIEW;
+pub use status::Status;

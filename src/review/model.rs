@@ -2,8 +2,11 @@
 
 use super::request::Action;
 use crate::{
-    guard::secrets::{Maskable, Masker},
-    render::compared::{FileHeader, LineCounts},
+    guard::secrets::{MARKER_START, Maskable, Masker},
+    render::{
+        compared::{FileHeader, LineCounts},
+        units::first_of,
+    },
 };
 
 /// Why a file's diff waits to be asked for.
@@ -37,10 +40,78 @@ pub enum Decision {
     NotCovered(String),
 }
 
-/// One change on the timeline.
+impl Decision {
+    /// Even a look-up of a host with a secret in its name would give that away, so it cannot be allowed here.
+    pub fn needs_answer(&self) -> bool {
+        match self {
+            Self::Held { .. } => true,
+            Self::RefusedHost(host) => !host.contains(MARKER_START),
+            _ => false,
+        }
+    }
+
+    /// In one line, if it has stopped the agent.
+    pub fn headline(&self) -> Option<String> {
+        match self {
+            Self::Held { files, .. } => {
+                let paths = files.iter().map(|file| file.header.path.to_string()).collect();
+                Some(format!("A change to {} is held", first_of(paths, 3).join(", ")))
+            }
+            Self::RefusedHost(host) => Some(format!("A command was refused {host}")),
+            _ => None,
+        }
+    }
+}
+
+/// A command or a job, without its output.
+#[derive(Debug)]
+pub struct CommandCard {
+    /// Its call's, in hexadecimal.
+    pub token: String,
+    pub text: String,
+    pub time: jiff::Timestamp,
+    /// Such as `exit 1`.
+    pub ending: String,
+    pub is_running: bool,
+    pub has_passed: bool,
+    pub job: Option<String>,
+    pub duration: String,
+    pub last_line: String,
+}
+
+/// A command at the top of the page, and the files that have changed since it started.
+#[derive(Debug)]
+pub struct WorkRow {
+    pub command: CommandCard,
+    pub changed_files: usize,
+    pub first_changed: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct CommentCard {
+    /// Tells it from one with the same text.
+    pub number: i64,
+    pub text: String,
+    pub path: Option<String>,
+    pub line: Option<u64>,
+    /// `None` while it waits.
+    pub sent_to: Option<String>,
+}
+
+/// Some of the timeline's entries.
+#[derive(Default)]
+pub struct TimelinePiece {
+    pub entries: Vec<TimelineEntry>,
+    /// Where the older ones start.
+    pub next: Option<usize>,
+    pub is_read_only: bool,
+}
+
+/// One change on the timeline, or a command that made none.
 #[derive(Debug)]
 pub struct TimelineEntry {
-    pub id: String,
+    /// Of the change.
+    pub id: Option<String>,
     pub time: jiff::Timestamp,
     /// `None` for what changed between calls.
     pub tool: Option<String>,
@@ -48,6 +119,8 @@ pub struct TimelineEntry {
     pub subject: String,
     /// Its agent, or the person.
     pub author: String,
+    /// `None` also for one that is no longer on record.
+    pub command: Option<CommandCard>,
     pub exit_code: Option<i32>,
     pub summary: String,
     /// Such as `undone`.
@@ -78,13 +151,17 @@ pub struct Overview {
     /// The last file of the piece before.
     pub previous_file: Option<FileHeader>,
     pub decisions: Vec<Decision>,
-    pub timeline: Vec<TimelineEntry>,
-    pub has_older_changes: bool,
+    pub work: Vec<WorkRow>,
+    pub comments: Vec<CommentCard>,
+    pub timeline: TimelinePiece,
     pub is_read_only: bool,
 }
 
-/// What one change of the timeline did.
+/// What one entry of the timeline did.
+#[derive(Default)]
 pub struct ChangeDetails {
+    /// The end of its command's output.
+    pub output: Option<String>,
     pub git_moves: Vec<String>,
     pub files: Vec<FileCard>,
     pub omitted_files: usize,
@@ -132,10 +209,42 @@ impl Maskable for Decision {
 
 impl Maskable for TimelineEntry {
     fn mask_with(&mut self, masker: &Masker) {
-        let Self { subject, summary, author, id: _, time: _, tool: _, exit_code: _, state: _, is_reviewed: _ } = self;
+        let Self { subject, summary, author, command, id: _, time: _, tool: _, exit_code: _, state: _, is_reviewed: _ } =
+            self;
+        command.mask_with(masker);
         subject.mask_with(masker);
         summary.mask_with(masker);
         author.mask_with(masker);
+    }
+}
+
+impl Maskable for TimelinePiece {
+    fn mask_with(&mut self, masker: &Masker) {
+        self.entries.mask_with(masker);
+    }
+}
+
+impl Maskable for CommandCard {
+    fn mask_with(&mut self, masker: &Masker) {
+        self.text.mask_with(masker);
+        self.last_line.mask_with(masker);
+    }
+}
+
+impl Maskable for WorkRow {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { command, first_changed, changed_files: _ } = self;
+        command.mask_with(masker);
+        first_changed.mask_with(masker);
+    }
+}
+
+impl Maskable for CommentCard {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { text, path, sent_to, number: _, line: _ } = self;
+        text.mask_with(masker);
+        path.mask_with(masker);
+        sent_to.mask_with(masker);
     }
 }
 
@@ -147,13 +256,16 @@ impl Maskable for Overview {
         self.previous_file.mask_with(masker);
         self.counted.mask_with(masker);
         self.decisions.mask_with(masker);
+        self.work.mask_with(masker);
+        self.comments.mask_with(masker);
         self.timeline.mask_with(masker);
     }
 }
 
 impl Maskable for ChangeDetails {
     fn mask_with(&mut self, masker: &Masker) {
-        let Self { git_moves, files, omitted_files: _ } = self;
+        let Self { output, git_moves, files, omitted_files: _ } = self;
+        output.mask_with(masker);
         git_moves.mask_with(masker);
         files.mask_with(masker);
     }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::messages::Comment;
+
 #[derive(Debug, Deserialize)]
 pub struct ReviewRequest<T> {
     /// Where the review starts, as for `diff --since`.
@@ -22,8 +24,12 @@ pub enum ViewRequest {
     Version,
     /// A piece of the lists, from the file at this index on.
     Overview { from: usize },
-    /// The files of one change.
-    Call { id: String },
+    /// Only what waits for the person, for a page that nobody looks at.
+    Waiting,
+    /// The timeline's entries from this index on. An overview has the first.
+    Timeline { from: usize },
+    /// The files of one change, and the output of the command with this token.
+    Call { id: Option<String>, command: Option<String> },
     /// A page of a file's diff, from this row on.
     File {
         #[serde(flatten)]
@@ -103,6 +109,7 @@ pub enum Action {
     Discard {
         id: String,
     },
+    Comment(Comment),
     Allow {
         host: String,
     },
@@ -119,6 +126,17 @@ pub struct PageAnswer {
     /// Where the next piece of an overview starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<usize>,
+    /// With the first piece of an overview, and by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attention: Option<Attention>,
+}
+
+/// What the tab's title and its notifications are made of.
+#[derive(Debug, Serialize)]
+pub struct Attention {
+    pub project: String,
+    /// A line for each thing that waits for the person's answer.
+    pub waiting: Vec<String>,
 }
 
 impl From<maud::Markup> for PageAnswer {

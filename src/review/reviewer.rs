@@ -54,6 +54,12 @@ pub struct NetChange {
 }
 
 impl NetChange {
+    /// Of the calls' own files.
+    pub fn own_counts(&self) -> LineCounts {
+        let own = self.cards[..self.report.files.len()].iter().filter_map(|card| card.counts);
+        LineCounts { added: own.clone().map(|it| it.added).sum(), removed: own.map(|it| it.removed).sum() }
+    }
+
     /// The file that a page knows by `key`, and whether it changed beside a job.
     pub fn find(&self, key: &str) -> Result<(&FileDiff, bool)> {
         let position = self.cards.iter().position(|card| card.key == key);

@@ -21,6 +21,7 @@ pub mod write;
 
 use std::{
     env,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -114,6 +115,15 @@ impl Workspace {
     /// The root's real path on this machine. Not for tool results.
     pub fn root_path(&self) -> &Path {
         self.root.path()
+    }
+
+    /// What the person calls the project. In a container that is the name of the folder or the volume that was mounted.
+    pub fn name(&self) -> OsString {
+        let source =
+            if self.root_path() == Path::new(CONTAINER_ROOT) { host::mount_source(CONTAINER_ROOT) } else { None };
+        let path = source.as_deref().unwrap_or(self.root_path());
+        // Docker keeps a volume in `NAME/_data`.
+        path.iter().rfind(|name| *name != "_data").unwrap_or_default().to_owned()
     }
 
     pub fn state(&self) -> &Arc<StateDir> {

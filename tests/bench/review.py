@@ -1,5 +1,7 @@
 """Times the review page's first screen, in Chromium, with 1,000 changed files and one diff of 100,000 lines.
 
+Then it times that again with 10,000 commands on record, of which every tenth changed a file.
+
     python3 tests/bench/review.py --binary target/release/agent-workspace-mcp
 
 Needs chromium and the playwright package. Each round starts a new `review`, so nothing is cached.
@@ -19,7 +21,8 @@ from playwright.sync_api import Browser, sync_playwright
 
 from stdio_client import Client
 
-FILES, LARGE_LINES, ROUNDS = 1000, 100_000, 5
+FILES, LARGE_LINES, COMMANDS, ROUNDS = 1000, 100_000, 10_000, 5
+FIRST_SCREEN = "First screen, with its diffs (target: 1,000)"
 CHANGE = "find src -name '*.py' -exec sed -i 's/return 7$/return 8/' {} + && sed -i 's/old/new/' large.txt"
 
 
@@ -53,7 +56,7 @@ def one_round(browser: Browser, binary: str, env: dict[str, str], agent: Client)
         tab.close()
         review.terminate()
     return {
-        "First screen, with its diffs (target: 1,000)": first_screen,
+        FIRST_SCREEN: first_screen,
         "Every file listed": all_listed,
         "Unfolding the large diff": large_diff,
         "The agent's command, while the page loads": command,
@@ -71,6 +74,15 @@ def main() -> None:
             agent.call("run_bash", f"{FILES + 1} modified", command=CHANGE)
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             rounds = [one_round(browser, binary, env, agent) for _ in range(ROUNDS)]
+            for number in range(COMMANDS):
+                target = " > notes.txt" if number % 10 == 0 else ""
+                agent.call(
+                    "run_bash", "[Exit code: 0]", command=f"printf 'test_%s passed\\n' {number} {{1..99}}{target}"
+                )
+            for each in rounds:
+                each[f"First screen, with {COMMANDS:,} commands on record"] = one_round(browser, binary, env, agent)[
+                    FIRST_SCREEN
+                ]
     for work in rounds[0]:
         print(f"{work:48}{1000 * statistics.median(each[work] for each in rounds):7.0f} ms")
 

@@ -99,7 +99,7 @@ def review(request, browser, project):
     """Opens the page when called. A script's error, or anything that the page's policy blocks, fails the test."""
     context, faults, started = browser.new_context(viewport={"width": 1280, "height": 900}), [], []
 
-    def open_page():
+    def open_page(takes_messages=False):
         tab = context.new_page()
         tab.on("pageerror", lambda error: faults.append(error))
         tab.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
@@ -113,6 +113,7 @@ def review(request, browser, project):
             uri = tools["show_changes"]["_meta"]["ui"]["resourceUri"]
             tab.expose_function("callTool", lambda params: project.request("tools/call", params))
             tab.goto((Path(__file__).parent / "host.html").as_uri())
+            tab.evaluate("(isOn) => (takesMessages = isOn)", takes_messages)
             tab.evaluate("show", project.request("resources/read", {"uri": uri})["contents"][0]["text"])
             view = tab.locator("iframe").element_handle().content_frame()
         expect(view.locator("#summary")).to_contain_text("changed by")

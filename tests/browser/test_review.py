@@ -113,7 +113,7 @@ def test_the_agents_markup_stays_text(project, review):
     expect(page.file("a.svg").locator(".code")).to_have_text(svg)
     page.view.get_by_role("tab", name="Timeline").click()
     expect(page.view.locator("#timeline")).to_contain_text(f"# {markup}")
-    assert page.view.locator("img, svg").count() == 0 and page.view.title() == "Review"
+    assert page.view.locator("img, svg").count() == 0 and page.view.title() == "project · Review"
 
 
 def test_secrets_stay_masked(project, review):

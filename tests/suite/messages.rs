@@ -108,8 +108,8 @@ fn only_the_persons_moves_of_head_are_told() {
     client.call("undo_change", json!({})).ok().omits(NOTE);
 
     host(&scene.root, &format!("{COMMIT}; git pack-refs --all"));
-    client.sh(COMMIT).done().says("[user: moved HEAD with branch feat, from ");
-    look(&mut other).says("[user: moved HEAD with branch feat, from ");
+    client.sh(COMMIT).done().says("[user: committed on or moved branch feat: HEAD was ");
+    look(&mut other).says("[user: committed on or moved branch feat: HEAD was ");
     for branch in ["mine", "feat", "mine"] {
         host(&scene.root, &format!("git switch -q {branch}"));
         look(&mut client).says(&format!("to branch {branch};"));

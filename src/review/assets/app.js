@@ -15,6 +15,12 @@ async function connect() {
       if (result.isError) throw new Error(result.content[0].text);
       return JSON.parse(result.content[0].text);
     },
+    // Says whether the host has put it into the conversation. If not, it goes with the agent's next result.
+    async tellModel(text) {
+      if (!host.hostCapabilities?.message) return false;
+      const sent = request("ui/message", { role: "user", content: [{ type: "text", text }] });
+      return sent.then((result) => !result?.isError, () => false);
+    },
     async expand() {
       mode = (await request("ui/request-display-mode", { mode: mode === "inline" ? "fullscreen" : "inline" })).mode;
     },

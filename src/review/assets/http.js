@@ -12,5 +12,14 @@ async function connect() {
     if (!response.ok) throw new Error(await response.text());
     return response.json();
   }
-  return { send, pollMilliseconds: 700 };
+  const offer = () => (one("[data-do=notify]").hidden = globalThis.Notification?.permission !== "default");
+  offer();
+  return {
+    send,
+    pollMilliseconds: 700,
+    askToNotify: () => Notification.requestPermission().then(offer),
+    notify(title, body) {
+      if (globalThis.Notification?.permission === "granted") new Notification(title, { body }).onclick = () => focus();
+    },
+  };
 }

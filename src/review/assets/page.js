@@ -6,7 +6,8 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const narrow = matchMedia("(max-width: 820px)");
 const TIME_FORMAT = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
 const kept = new Set(recall("kept") ?? []);
-let link, seen = {}, wantsSplit = recall("split") ?? false, refreshing = Promise.resolve();
+const opened = new Set();
+let link, seen = {}, olderPieces = 0, announced, hiddenVersion, wantsSplit = recall("split") ?? false, refreshing = Promise.resolve();
 
 // A sandboxed frame has no storage, and throws.
 function recall(name) { try { return JSON.parse(sessionStorage.getItem(name)); } catch { return null; } }
@@ -44,6 +45,10 @@ async function load() {
   while (answer.next != null) {
     answer = await look({ show: "overview", from: answer.next });
     for (const part of parse(answer.html).children) (lists[part.dataset.into] ??= []).push(...part.children);
+    if (answer.attention) {
+      drawAttention(answer.attention);
+      await addOlderEntries(lists.timeline);
+    }
     // A long list comes in pieces, and the first need not wait for the rest.
     if (!isFirst && answer.next != null) continue;
     await fillSuccessors(lists.files);
@@ -53,6 +58,23 @@ async function load() {
     refocus();
   }
   seen = answer;
+}
+
+async function addOlderEntries(entries) {
+  for (let piece = 0; piece < olderPieces && entries.at(-1).matches(".older"); piece++) {
+    const older = parse((await look({ show: "timeline", from: +entries.pop().dataset.from })).html).children;
+    // The agent may have gone on in between, which shifts the pieces.
+    const ids = new Set(entries.map((entry) => entry.id));
+    entries.push(...[...older].filter((entry) => !ids.has(entry.id)));
+  }
+}
+
+// The title counts what waits for the person, and what is new of it is sent after one who has walked away.
+function drawAttention({ project, waiting }) {
+  document.title = `${waiting.length ? `(${waiting.length}) ` : ""}${project} · Review`;
+  const news = waiting.filter((line) => announced && !announced.includes(line));
+  if (news.length && !document.hasFocus()) link.notify?.(`${project} waits for you`, news.join("\n"));
+  announced = waiting;
 }
 
 // A card that replaces one on the screen comes with its diff, so that the page does not jump.
@@ -83,6 +105,9 @@ function refreshMarks() {
     nearScreen.observe(file);
   }
   for (const time of all("time:empty")) time.textContent = new Date(time.dateTime).toLocaleString([], TIME_FORMAT);
+  // A job's entry is replaced as its output grows.
+  for (const button of all("[data-do=call][aria-expanded=false]")) if (opened.has(detailsKey(button))) button.click();
+  placeComments();
   const files = all("#files .file");
   for (const row of all("#tree a")) row.classList.toggle("kept", kept.has(row.dataset.file));
   const done = files.filter((file) => kept.has(file.id)).length;
@@ -90,6 +115,8 @@ function refreshMarks() {
   one("main").classList.toggle("empty", !one("#tree a"));
   filter();
 }
+
+const detailsKey = (button) => button.closest("#work, #timeline").id + button.dataset.request;
 
 const nearScreen = new IntersectionObserver(
   (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => fill(entry.target)),
@@ -105,6 +132,7 @@ async function fill(file) {
   try {
     body.replaceChildren(parse((await look({ show: "file", ...address(file), from: 0 })).html));
     markKeptHunks(file);
+    placeComments();
   } catch (error) {
     body.textContent = error.message;
     delete file.dataset.filled;
@@ -151,16 +179,20 @@ function showOffline(error) {
   one("#offline").textContent = error?.message ?? "";
 }
 
+// Says whether it was done.
 async function act(request) {
+  let isDone = false;
   document.body.setAttribute("aria-busy", true);
   try {
     say((await link.send({ since: link.since, agent: link.agent, newest: seen.newest, ...request }, true)).html);
-    if (request.do === "accept" && !one("#toast .failed")) link.since = "review";
+    isDone = !one("#toast .failed");
+    if (request.do === "accept" && isDone) link.since = "review";
   } catch (error) {
     showOffline(error);
   }
   await refresh();
   document.body.removeAttribute("aria-busy");
+  return isDone;
 }
 
 function layOut() {
@@ -200,12 +232,20 @@ const actions = {
     const answer = await look({ ...address(file), ...JSON.parse(button.dataset.request) });
     button.closest("tbody").replaceWith(...all("tbody", parse(answer.html)));
     markKeptHunks(file);
+    placeComments();
   },
   async call(button) {
-    const body = one(".call-body", button.closest(".call"));
-    body.replaceChildren(...(toggle(button) ? [parse((await look(JSON.parse(button.dataset.request))).html)] : []));
+    const body = one(".call-body", button.closest(".call, .run")), isOpen = toggle(button);
+    opened[isOpen ? "add" : "delete"](detailsKey(button));
+    body.replaceChildren(...(isOpen ? [parse((await look(JSON.parse(button.dataset.request))).html)] : []));
+    one(".output", body)?.scrollTo(0, 1e6);
     refreshMarks();
   },
+  older() {
+    olderPieces++;
+    return refresh();
+  },
+  notify: () => link.askToNotify(),
   keep(button, file) {
     const hunk = button.closest(".hunk"), id = hunk ? hunkId(file, hunk) : file.id;
     kept.delete(id) || kept.add(id);
@@ -274,15 +314,19 @@ const keys = {
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") return event.target.blur(), say("");
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select") || !keys[event.key]) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select, textarea") || !keys[event.key]) return;
   event.preventDefault();
   if (!event.repeat || "jknp".includes(event.key)) keys[event.key]();
 });
 
 async function follow() {
   try {
-    if (!document.hidden && (await look({ show: "version" })).version !== seen.version) await refresh();
-    else showOffline();
+    const { version } = await look({ show: "version" });
+    showOffline();
+    if (!document.hidden && version !== seen.version) await refresh();
+    // Out of sight, only the title is kept up, which looks at no file.
+    if (document.hidden && version !== hiddenVersion) drawAttention((await look({ show: "waiting" })).attention);
+    hiddenVersion = document.hidden ? version : undefined;
   } catch (error) {
     showOffline(error);
   }

@@ -6,19 +6,12 @@ use super::{
     files::{self, CardList},
     widgets::{action_button, command, id_for},
 };
-use crate::{
-    guard::secrets::MARKER_START,
-    review::{model::Decision, request::Action},
-};
+use crate::review::{model::Decision, request::Action};
 
 const MAX_NAMES: usize = 30;
 
 pub(super) fn list(decisions: &[Decision]) -> Markup {
-    let waits = decisions.iter().any(|each| match each {
-        Decision::Held { .. } => true,
-        Decision::RefusedHost(host) => !holds_secret(host),
-        _ => false,
-    });
+    let waits = decisions.iter().any(Decision::needs_answer);
     html! {
         @if !decisions.is_empty() { h2 { (if waits { "Needs your decision" } else { "Before you accept" }) } }
         @for decision in decisions { div.decision id=(id_for(decision)) { (row(decision)) } }
@@ -38,7 +31,7 @@ fn row(decision: &Decision) -> Markup {
                 @for file in files { (files::card(file, CardList::Held(id))) }
             }
         }
-        Decision::RefusedHost(host) if holds_secret(host) => {
+        Decision::RefusedHost(host) if !decision.needs_answer() => {
             let text = html! { "A command tried to reach " code { (host) } ", whose name holds a secret" };
             line("Refused", text, html! {})
         }
@@ -51,11 +44,6 @@ fn row(decision: &Decision) -> Markup {
         Decision::GitMoves(moves) => line("Git", names(moves), html! {}),
         Decision::NotCovered(text) => line("No undo", html! { (text) }, html! {}),
     }
-}
-
-/// Even a look-up of such a host would give the secret away, so it cannot be allowed here.
-fn holds_secret(host: &str) -> bool {
-    host.contains(MARKER_START)
 }
 
 fn names(names: &[String]) -> Markup {

@@ -86,7 +86,7 @@ impl<'a> DiffTable<'a> {
                 }
                 bytes += 2 * head.0.len();
                 bodies.push(html! {
-                    tbody.hunk data-hunk=(self.digest(hunk)) tabindex=[tab_index] { (head) @for row in &shown { (row) } }
+                    tbody.hunk data-hunk=(self.digest(hunk)) data-line=(hunk.changed_lines()[NEW].start + 1) tabindex=[tab_index] { (head) @for row in &shown { (row) } }
                 });
             }
             if skipped + shown.len() < rows.len() {
@@ -165,6 +165,7 @@ impl<'a> DiffTable<'a> {
                 tr.head { td colspan=(self.columns()) { div {
                     span.grow { "Lines " (hunk.lines[NEW].start + 1) "–" (hunk.lines[NEW].end) }
                     @if let Some(key) = self.droppable {
+                        button.plain data-do="comment" aria-label={ "Comment on " (name) } { "Comment" }
                         button data-do="keep" aria-pressed="false" aria-label={ "Keep " (name) } { "Keep" }
                         (action_button("drop", &Action::DropHunk { file: key.to_owned(), hunk: hunk.header(), is_confirmed: false }, "Drop", &name))
                     }
@@ -183,7 +184,7 @@ impl<'a> DiffTable<'a> {
 
     fn unchanged_row(&mut self, old: usize, new: usize) -> Markup {
         let code = self.code(NEW, new, &self.shortened(&shown_line(self.file, NEW, new).text, ""), &[]);
-        html! { tr { td.n { (old + 1) } @if self.is_split { td.code { (code) } } td.n { (new + 1) } td.code { (code) } } }
+        html! { tr data-line=(new + 1) { td.n { (old + 1) } @if self.is_split { td.code { (code) } } td.n { (new + 1) } td.code { (code) } } }
     }
 
     /// The unified layout shows only `own_side`, and has the other line only to compare with.
@@ -206,7 +207,8 @@ impl<'a> DiffTable<'a> {
                 }
             }
         };
-        html! { tr { @if is_split { (cells(OLD)) (cells(NEW)) } @else { (cells(own_side)) } } }
+        let line = if is_split || own_side == NEW { indices[NEW].map(|index| index + 1) } else { None };
+        html! { tr data-line=[line] { @if is_split { (cells(OLD)) (cells(NEW)) } @else { (cells(own_side)) } } }
     }
 
     /// A long line is shown around where it differs from `other`.

@@ -58,6 +58,7 @@ pub(super) fn card(file: &FileCard, list: CardList) -> Markup {
                 span.grow {}
                 @if let Some(counts) = file.counts { (line_counts(counts)) }
                 @if matches!(list, CardList::Droppable) {
+                    button.plain data-do="comment" aria-label={ "Comment on " (path) } { "Comment" }
                     button data-do="keep" aria-pressed="false" aria-label={ "Keep " (path) } { "Keep" }
                     (action_button("drop", &Action::DropFile { file: file.key.clone(), confirmed_at: None }, "Drop", &path))
                 }

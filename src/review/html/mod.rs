@@ -6,6 +6,7 @@ pub mod files;
 pub mod shell;
 pub mod timeline;
 mod widgets;
+mod work;
 
 use files::CardList;
 use maud::{Markup, html};
@@ -27,8 +28,10 @@ pub fn overview(overview: &Masked<Overview>) -> Markup {
         @if overview.first_index == 0 {
             div data-into="summary" { (summary(overview)) }
             div data-into="verdict" { (verdict(overview)) }
+            div data-into="work" { (work::commands(&overview.work)) }
+            div data-into="comments" { (work::comments(&overview.comments)) }
             div data-into="decisions" { (decisions::list(&overview.decisions)) }
-            ol data-into="timeline" { (timeline::entries(overview)) }
+            ol data-into="timeline" { (timeline::entries(&overview.timeline)) }
         }
         ul data-into="tree" { (files::tree(overview)) }
         div data-into="files" {
@@ -74,6 +77,7 @@ fn summary(overview: &Overview) -> Markup {
 
 fn verdict(overview: &Overview) -> Markup {
     html! {
+        @if !overview.is_read_only { button #comment data-do="comment" aria-label="Comment on the whole" { "Comment" } }
         @if !overview.is_read_only && (overview.changes > 0 || !overview.files.is_empty()) {
             span #drop-all { (action_button("drop", &Action::DropAll, "Drop all", "changes of this run")) }
             @if overview.agent.is_none() {
@@ -94,7 +98,7 @@ fn nothing_to_review(overview: &Overview) -> Markup {
             } @else {
                 h2 { "Nothing to review" }
                 p { "Give the agent a task in this folder. What it changes appears here as it works." }
-                @if overview.timeline.is_empty() {
+                @if overview.timeline.entries.is_empty() {
                     p { "No client yet? " code { "agent-workspace-mcp config --client claude-desktop" } " connects one." }
                 }
             }

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     guard::secrets::Masker,
+    messages::MAX_COMMENT_BYTES,
     review::{
         model::{Offer, Toast},
         request::Action,
@@ -13,14 +14,20 @@ use crate::{
 };
 
 const STYLE: &str = include_str!("../assets/page.css");
-const BROWSER_SCRIPT: &str = concat!(include_str!("../assets/page.js"), include_str!("../assets/http.js"));
-const APP_SCRIPT: &str = concat!(include_str!("../assets/page.js"), include_str!("../assets/app.js"));
+const BROWSER_SCRIPT: &str = concat!(
+    include_str!("../assets/page.js"),
+    include_str!("../assets/comments.js"),
+    include_str!("../assets/http.js")
+);
+const APP_SCRIPT: &str =
+    concat!(include_str!("../assets/page.js"), include_str!("../assets/comments.js"), include_str!("../assets/app.js"));
 
-const KEYS: [(&str, &str); 10] = [
+const KEYS: [(&str, &str); 11] = [
     ("j k", "Next and previous file"),
     ("n p", "Next and previous hunk"),
     ("y", "Keep the file or hunk"),
     ("d", "Drop the file or hunk"),
+    ("c", "Comment on the file or hunk; or click a line's number"),
     ("u", "Undo what you just did"),
     ("o", "Fold or unfold the file"),
     ("s", "Unified or side by side"),
@@ -80,7 +87,9 @@ pub fn page(host: PageHost) -> String {
                 }
                 div #offline role="alert" {}
                 main.empty {
+                    section #work aria-label="The last commands" {}
                     section #decisions aria-label="What needs a decision" {}
+                    section #comments aria-label="Your comments" {}
                     div.tools {
                         div.grow role="tablist" {
                             button.plain role="tab" data-do="tab" data-tab="files" aria-controls="changes" aria-selected="true" { "Files" }
@@ -91,6 +100,7 @@ pub fn page(host: PageHost) -> String {
                             button.plain data-do="split" { "Side by side" }
                         }
                         button.plain data-do="expand" hidden { "Full screen" }
+                        button.plain data-do="notify" title="When something waits for your decision" hidden { "Notify me" }
                         button.plain data-do="theme" aria-label="Switch between light and dark" { "◐" }
                         button.plain data-do="help" { "Keys" }
                     }
@@ -102,6 +112,15 @@ pub fn page(host: PageHost) -> String {
                         div #files {}
                     }
                     div #calls role="tabpanel" aria-label="Timeline" hidden { ol #timeline {} }
+                }
+                div #composer role="dialog" aria-label="Comment" hidden {
+                    label for="comment-text" { "Tell the agent " code #comment-place {} }
+                    textarea #comment-text rows="3" maxlength=(MAX_COMMENT_BYTES) {}
+                    div {
+                        span.grow.faint { kbd { "Ctrl" } " " kbd { "Enter" } " sends" }
+                        button data-do="cancel" { "Cancel" }
+                        button.primary data-do="send" { "Send" }
+                    }
                 }
                 div #toast role="status" {}
                 template #kept-warning { (super::toast(&Masker::default().mask_all(kept_warning))) }

@@ -5,7 +5,10 @@ use serde::Serialize;
 
 use crate::{
     render::compared::LineCounts,
-    review::request::Action,
+    review::{
+        model::CommandCard,
+        request::{Action, ViewRequest},
+    },
     text::escape::{Scrutiny, spell_out, truncate_chars},
 };
 
@@ -40,7 +43,23 @@ pub fn id_for(content: &impl std::fmt::Debug) -> String {
 
 /// The start of a command, with nothing invisible in it.
 pub fn command(text: &str) -> Markup {
-    let start = truncate_chars(text.trim(), MAX_COMMAND_CHARS);
-    let lines: Vec<_> = start.lines().map(|line| spell_out(line.as_bytes(), Scrutiny::Reading)).collect();
-    html! { code { (lines.join("\n")) } }
+    html! { code { (spelt_out(&truncate_chars(text.trim(), MAX_COMMAND_CHARS))) } }
+}
+
+pub fn spelt_out(text: &str) -> String {
+    text.lines().map(|line| spell_out(line.as_bytes(), Scrutiny::Reading)).collect::<Vec<_>>().join("\n")
+}
+
+pub fn ending_badge(card: &CommandCard) -> Markup {
+    html! { span.badge.good[card.has_passed].live[card.is_running].bad[!card.has_passed && !card.is_running] { (card.ending) } }
+}
+
+/// Unfolds the diff of the change `id`, and the output of a command.
+pub fn details_button(id: Option<&String>, command: Option<&CommandCard>) -> Markup {
+    let request = ViewRequest::Call { id: id.cloned(), command: command.map(|card| card.token.clone()) };
+    let label = match id {
+        Some(id) => format!("Diff of {id}"),
+        None => format!("Output of {}", truncate_chars(command.map_or("", |card| &card.text), 60)),
+    };
+    html! { button.plain.chevron data-do="call" data-request=(request_json(&request)) aria-expanded="false" aria-label=(label) {} }
 }

@@ -50,7 +50,7 @@ struct GivenEdit {
 }
 
 pub fn tool(_: &Settings) -> Tool {
-    let description = "Edit files and show where. Edits apply in order, all or none. `old` must match one place \
+    let description = "Edit files and show the diff. Edits apply in order, all or none. `old` must match one place \
                        unless replace_all: exactly, or else as whole lines with white space ignored, and then `new` is \
                        re-indented to fit. Encoding and line ends are kept.";
     Tool::new("search_and_replace", Effect::Changes, description, run)

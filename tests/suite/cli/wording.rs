@@ -32,6 +32,27 @@ fn a_run_is_listed_shown_and_undone() {
 }
 
 #[test]
+fn status_says_how_the_work_stands() {
+    let scene = Scene::new();
+    let mut read = Transcript::new(&scene);
+    read.run("status");
+    let mut client = scene.serve_with(&[("MCP_AUTORUN", "hold")]);
+    client.sh("echo a > a.txt; echo true > .envrc").done();
+    client.call("run_bash", serde_json::json!({"command": "sleep 600", "background": true})).ok();
+    client.sh("echo '== 2 failed, 9 passed =='; exit 1").ok();
+    client.edit("a.txt", "a", "b").ok();
+    read.run("comment Hurry");
+    read.run("status");
+    assert_snapshot!(read.steady());
+
+    let printed = scene.command(&[]).args(["status", "--json"]).output().unwrap().stdout;
+    let status: serde_json::Value = serde_json::from_slice(&printed).unwrap();
+    assert!(status["agents"][0]["client"] == "t" && status["jobs"][0]["command"] == "sleep 600", "{status}");
+    assert!(status["last_command"]["exit_code"] == 1 && status["files_changed_since"] == 1, "{status}");
+    assert!(status["run"]["files"] == 1 && status["waiting"]["held"][0]["paths"][0] == ".envrc", "{status}");
+}
+
+#[test]
 fn approve_shows_modes_and_what_is_invisible() {
     let scene = Scene::new();
     crate::history::git::host(

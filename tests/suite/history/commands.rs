@@ -22,7 +22,7 @@ fn stored(state: &Path) -> String {
 #[test]
 fn each_command_is_on_record_with_how_it_ended() {
     let scene = Scene::new();
-    let mut client = scene.serve_with(&[("MCP_TOOLSETS", "all")]);
+    let mut client = scene.serve_with(&[("MCP_TOOLSETS", "all"), ("MCP_CODE_POLICY", "open")]);
     client.sh("seq 100000; printf '\\033[31m2 failed\\033[0m\\n'; exit 1").ok();
     let change = client.sh("echo x > a.txt").id("change");
     client.call("run_bash", json!({"command": "sleep 60", "timeout": 0.2})).refused();

@@ -43,6 +43,7 @@ impl<'a> Transcript<'a> {
             (r"\b\d+(\.\d+)?(ms|s)\b(:|\])", "DURATION$3"),
             (r#"("\w+_(ms|sec|seconds)":)[\d.]+"#, "${1}0"),
             (r"\bt?[0-9a-f]{16,}\b", "DIGEST"),
+            (r"· [\d.]+ m?s ", "· DURATION "),
             (r"\bagent-[0-9a-f]{8}\b", "agent-ID"),
             (r"fresh shell \([^)]*\)", "fresh shell (SHELL)"),
         ] {

@@ -125,11 +125,10 @@ fn is_absolute_on_some_host(path: &Path) -> bool {
 
 /// Where `/workspace` was mounted from. This is a path within its file system, which is not always the host's path.
 fn mounted_from(draft: &mut Draft) -> Option<PathBuf> {
-    let mounts = host::read_text("/proc/self/mountinfo").ok()?;
-    let source = mounts.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-        [_, _, _, source, CONTAINER_ROOT, ..] if source != "/" => Some(source.replace(r"\040", " ")),
-        _ => None,
-    })?;
-    draft.advise(format!("Assuming that the project is {source} on the host; if not, add --workspace \"$PWD\"."));
-    Some(source.into())
+    let source = host::mount_source(CONTAINER_ROOT)?;
+    draft.advise(format!(
+        "Assuming that the project is {} on the host; if not, add --workspace \"$PWD\".",
+        source.display()
+    ));
+    Some(source)
 }

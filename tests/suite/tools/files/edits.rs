@@ -213,7 +213,10 @@ fn limits_refuse_and_long_diffs_are_cut() {
     let mut client = scene.serve_with(&[("MAX_WRITE_SIZE_BYTES", "100000")]);
     let all = |new: &str| json!({"filepath": "f", "edits": [{"old": "x", "new": new, "replace_all": true}]});
     client.call("search_and_replace", all("xxx")).refused().says("MAX_WRITE_SIZE_BYTES");
-    let reply = client.call("search_and_replace", all("y")).ok().says("replaced 30000 matches").says("not shown");
+    let mut dry_run = all("y");
+    dry_run["dry_run"] = true.into();
+    let reply = client.call("search_and_replace", dry_run).ok().says("not shown");
+    client.call("search_and_replace", all("y")).ok().says("replaced 30000 matches");
     assert!(reply.text.len() <= 46_000);
     scene.holds("f", "y\n".repeat(30_000));
 }
