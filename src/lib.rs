@@ -3,6 +3,7 @@
 //! The product is the binary; `docs/architecture.md` maps its layers.
 
 mod cli;
+mod commit;
 mod data;
 mod dispatch;
 mod documents;

@@ -10,7 +10,7 @@ use std::{
 use super::{
     paint::Painter,
     progress::with_progress,
-    project::{find_store, start_folder},
+    project::{find_store, no_history, start_folder},
 };
 use crate::{
     error::{Failure, Result, os_message},
@@ -135,8 +135,7 @@ pub fn run(mut settings: Settings, subcommand: &HistoryCommand) -> Result<ExitCo
 }
 
 fn without_history(subcommand: &HistoryCommand, folder: &Path) -> Result<ExitCode> {
-    let none = Failure::new(format!("No history is recorded for {}.", folder.display()))
-        .hint("Run this in the project's folder, with the server's --state-dir if it was given one.");
+    let none = no_history(folder);
     match subcommand {
         HistoryCommand::History { json: true, .. } => {
             super::print(&format!("{:#}", render::json::no_history(&none.to_string())))

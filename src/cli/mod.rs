@@ -4,6 +4,7 @@ mod allow;
 mod approve;
 mod call;
 mod comment;
+mod commit;
 mod config;
 mod doctor;
 mod flags;
@@ -58,6 +59,8 @@ enum Subcommand {
     Review(review::Arguments),
     /// Tell the agent something; it gets that with its next result
     Comment(comment::Arguments),
+    /// Commit what the agent did and you kept, without your own lines, and accept it
+    Commit(commit::Arguments),
     /// Release a held change to a file that runs by itself
     Approve(approve::Arguments),
     /// Let commands reach one more host, with no restart
@@ -105,6 +108,7 @@ fn parse_and_run() -> Result<ExitCode> {
         Some(Subcommand::Status(arguments)) => status::run(settings, &arguments),
         Some(Subcommand::Review(arguments)) => review::run(settings, arguments),
         Some(Subcommand::Comment(arguments)) => comment::run(settings, arguments),
+        Some(Subcommand::Commit(arguments)) => commit::run(settings, &arguments),
         Some(Subcommand::Approve(arguments)) => approve::run(settings, &arguments),
         Some(Subcommand::Allow(arguments)) => allow::run(settings, &arguments),
         Some(Subcommand::Fleet) => fleet::run(settings),

@@ -18,6 +18,11 @@ pub fn start_folder(settings: &Settings) -> PathBuf {
     host::real_path(settings.workspace_root.as_deref().unwrap_or(Path::new(".")))
 }
 
+pub fn no_history(folder: &Path) -> Failure {
+    Failure::new(format!("No history is recorded for {}.", folder.display()))
+        .hint("Run this in the project's folder, with the server's --state-dir if it was given one.")
+}
+
 /// As [`find_store`], but a folder that has no history yet is its own project.
 pub fn open(settings: &mut Settings) -> Result<Workspace> {
     let mut found = settings.clone();

@@ -5,6 +5,8 @@
 //! It returns data, which `render` puts into words.
 
 mod commands;
+mod commits;
+mod committing;
 mod coverage;
 mod edits;
 mod error;
@@ -30,6 +32,8 @@ mod walk;
 mod working_copy;
 
 pub use commands::CommandList;
+pub use commits::{HeadMove, RunCommit, short_id};
+pub use committing::{CommitBasis, CommitEnd};
 pub use edits::FileEdit;
 pub use error::HistoryError;
 pub use model::{

@@ -46,6 +46,18 @@ pub enum Notice {
     HeldUp(PathSample),
     NotRecorded(Arc<HistoryError>),
     Git(GitNotice),
+    /// The call made this commit, which takes in lines of these files that no call wrote.
+    ForeignLines {
+        commit: String,
+        paths: PathSample,
+    },
+    /// This commit of the run still holds what an undo has taken back in these files.
+    StillCommitted {
+        commit: String,
+        paths: PathSample,
+        /// Whether it was the person who asked, and their `commit` would take that off the branch.
+        can_be_mended: bool,
+    },
     StoreInsideWorkspace,
     /// The store's folder was destroyed, and a new history has begun.
     StoreLost,

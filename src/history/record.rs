@@ -9,6 +9,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
+    commits::foreign_lines,
     error::HistoryError,
     gate_record::GateRecord,
     model::change::Uncertainty,
@@ -165,7 +166,7 @@ impl History {
             if scanned.is_partial && !recording.is_unscanned {
                 session.notices.push(Notice::ScanIncomplete);
             }
-            Ok(self.notices_for(session, cause))
+            Ok([self.notices_for(session, cause), foreign_lines(session, cause)?].concat())
         });
         let own = match ended {
             Ok(own) => own,

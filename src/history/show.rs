@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    commits::{RunCommit, Trail, load_run, run_commits},
     error::{HistoryError, Result},
     git,
     model::{
@@ -66,6 +67,8 @@ pub struct DiffReport {
     /// The files and folders that were moved. `files` has each file of such a folder too.
     pub moves: Vec<Move>,
     pub git: Vec<GitChange>,
+    /// In a run, the commits that its calls made, oldest first.
+    pub commits: Vec<RunCommit>,
     pub untracked: UntrackedPaths,
     pub notices: Vec<Notice>,
 }
@@ -82,6 +85,7 @@ impl DiffReport {
             apart: Vec::new(),
             moves,
             git: Vec::new(),
+            commits: Vec::new(),
             untracked: Summary::of(&rest).untracked,
             notices: Vec::new(),
         }
@@ -154,36 +158,8 @@ impl History {
     /// What calls did from `since` on (a change, a snapshot, an age or `review`), without anybody else's edits.
     pub fn net_diff(&self, since: &str, selection: &PathSelection, authors: &Authors) -> Result<DiffReport> {
         let mut notices = Vec::new();
-        let report = self.wait_for_session(&mut notices, |session| {
-            scan::to_look(session)?;
-            let (store, everything) = (&mut *session.store, PathSelection::default());
-            let (range, mut info) = ChangeRange::since(store, since, self.clock.timestamp(), authors)?;
-            let loaded = LoadedRange::read(store, &range, Attribution::Call)?;
-            info.is_incomplete |= loaded.is_incomplete;
-            let rewind = loaded.rewind(&store.index, &everything);
-            let (files, diffs) = FileDiff::of_rewind(store, &rewind, selection)?;
-            let moves = rewind.moves.net_moves().into_iter().map(|back| Move { from: back.to, to: back.from });
-            let moves = moves.filter(|each| selection.meets(each)).collect();
-            let doubtful = LoadedRange::read(store, &range, Attribution::Doubtful)?.rewind(&store.index, &everything);
-            let (apart, _) = FileDiff::of_rewind(store, &doubtful, selection)?;
-            let mut untracked = Summary::of(&diffs).untracked;
-            let is_named = |folder: &RelPath| diffs.binary_search_by(|diff| diff.path.cmp(folder)).is_ok();
-            for folder in info.rewritten.iter().filter(|folder| selection.holds(folder) && !is_named(folder)) {
-                untracked.add(UntrackedReason::Rebuildable, folder);
-            }
-            let subject = DiffSubject::Run(info);
-            let git = git::net_changes(session.store, &range.with_git(Attribution::Call))?;
-            Ok(DiffReport {
-                subject,
-                selection: selection.clone(),
-                files,
-                apart,
-                moves,
-                git,
-                untracked,
-                notices: Vec::new(),
-            })
-        })?;
+        let report =
+            self.wait_for_session(&mut notices, |session| net_diff(session, since, selection, authors, false))?;
         Ok(DiffReport { notices, ..report })
     }
 
@@ -247,6 +223,42 @@ impl History {
         });
         found.unwrap_or_default()
     }
+}
+
+/// What the person has committed is left out since the last review, and whatever the start if it `is_for_commit`.
+pub(super) fn net_diff(
+    session: &mut Session,
+    since: &str,
+    selection: &PathSelection,
+    authors: &Authors,
+    is_for_commit: bool,
+) -> Result<DiffReport> {
+    scan::to_look(session)?;
+    let (mut range, mut info) = ChangeRange::since(session.store, since, session.copy.clock.timestamp(), authors)?;
+    let (mut trails, accepts_commits) = (Trail::all(session, &range)?, is_for_commit || info.is_review());
+    let (store, everything) = (&mut *session.store, PathSelection::default());
+    let rewind =
+        load_run(store, &mut trails, &mut range, &mut info, accepts_commits)?.rewind(&store.index, &everything);
+    let (files, diffs) = FileDiff::of_rewind(store, &rewind, selection)?;
+    let moves = rewind.moves.net_moves().into_iter().map(|back| Move { from: back.to, to: back.from });
+    let moves = moves.filter(|each| selection.meets(each)).collect();
+    let doubtful = LoadedRange::read(store, &range, Attribution::Doubtful)?.rewind(&store.index, &everything);
+    let (apart, _) = FileDiff::of_rewind(store, &doubtful, selection)?;
+    let mut untracked = Summary::of(&diffs).untracked;
+    let is_named = |folder: &RelPath| diffs.binary_search_by(|diff| diff.path.cmp(folder)).is_ok();
+    for folder in info.rewritten.iter().filter(|folder| selection.holds(folder) && !is_named(folder)) {
+        untracked.add(UntrackedReason::Rebuildable, folder);
+    }
+    let git = git::net_changes(session.store, &range.with_git(Attribution::Call))?;
+    let commits = selected(run_commits(session, &mut trails, &range)?, selection);
+    let (subject, selection) = (DiffSubject::Run(info), selection.clone());
+    Ok(DiffReport { subject, selection, files, apart, moves, git, commits, untracked, notices: Vec::new() })
+}
+
+fn selected(mut commits: Vec<RunCommit>, selection: &PathSelection) -> Vec<RunCommit> {
+    commits.iter_mut().for_each(|commit| commit.files.retain(|file| selection.holds(&file.path)));
+    commits.retain(|commit| selection.is_everything() || !commit.files.is_empty());
+    commits
 }
 
 /// Leaves out what lies in a folder that one side did not look into.

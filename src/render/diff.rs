@@ -1,6 +1,7 @@
 //! Diffs for reading: decoded text, within a size.
 
 use super::{
+    commits,
     compared::{ComparedFile, LineCounts},
     ignored::{ArrangedFiles, arrange},
     notices::{diff_kind, notes, origin, untracked},
@@ -101,6 +102,10 @@ pub fn heading(history: &History, report: &DiffReport) -> StyledText {
     text.push_line(Style::Strong, facts.as_deref().unwrap_or(nothing));
     for warning in &warnings {
         text.push_line(Style::Id, warning);
+    }
+    if !report.commits.is_empty() {
+        text.push(Style::Plain, "\n");
+        text.append(&commits::list(&report.commits));
     }
     if !report.apart.is_empty() {
         text.push_line(Style::Strong, &format!("{}, so left out without include_jobs:", run::DOUBTFUL_HEADING));

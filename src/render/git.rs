@@ -67,7 +67,7 @@ pub(super) fn name(text: &str) -> String {
     OneLine(truncate_chars(text, MAX_NAME_CHARS).as_bytes()).to_string()
 }
 
-fn ref_name(full: &str) -> String {
+pub(super) fn ref_name(full: &str) -> String {
     let kinds = [("refs/heads/", "branch "), ("refs/tags/", "tag "), ("refs/remotes/", "")];
     let short = kinds.iter().find_map(|(prefix, kind)| Some(format!("{kind}{}", full.strip_prefix(prefix)?)));
     name(short.as_deref().unwrap_or(full))

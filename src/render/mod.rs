@@ -2,6 +2,7 @@
 
 pub mod autorun;
 pub mod commands;
+pub mod commits;
 pub mod compared;
 pub mod diff;
 pub mod git;

@@ -45,6 +45,14 @@ pub fn notice(notice: &Notice) -> String {
         }
         Notice::NotRecorded(error) => format!("not recorded, so this call cannot be undone: {error}"),
         Notice::Git(notice) => git::notice(notice),
+        Notice::ForeignLines { commit, paths } => format!(
+            "commit {commit} takes in lines that no call wrote, so they are the user's own work: {paths}; \
+             unless they asked for that, take those lines out of the commit, and leave them in the files"
+        ),
+        Notice::StillCommitted { commit, paths, can_be_mended } => {
+            let advice = if *can_be_mended { "; `agent-workspace-mcp commit` commits only what you kept" } else { "" };
+            format!("commit {commit} still holds what was taken back in {paths}{advice}")
+        }
         Notice::StoreInsideWorkspace => "history is kept inside the workspace, where a command can destroy it; \
                                          mount a state folder at /state or set MCP_STATE_DIR"
             .into(),

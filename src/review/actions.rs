@@ -72,6 +72,7 @@ impl Reviewer<'_> {
                 let accepted = count(self.history.accept(Some(newest))? as u64, "change");
                 done(format!("Accepted {accepted}. The timeline can still undo them."))
             }
+            Action::Commit(choices) => self.commit(choices, newest)?,
             Action::Approve { id } => done(format!("Approved {}.", self.held().approve(id)?.id)),
             Action::Discard { id } => done(format!("Discarded {}.", self.held().discard(id)?.id)),
             Action::Comment(comment) => {
@@ -168,10 +169,20 @@ fn reverted(success: &str, outcome: &RevertOutcome, left_out: Vec<String>) -> To
         (false, false) => "Nothing was written, because of:",
     };
     let mut text = listed(heading.to_owned(), left);
-    for each in outcome.notices.iter().filter(|each| !matches!(each, Notice::Changed(_))) {
-        text.push_str(&format!("\n[{}]", notice(each)));
+    let mut offer: fn(String) -> Offer = Offer::Undo;
+    for each in &outcome.notices {
+        match each {
+            Notice::Changed(_) => {}
+            Notice::StillCommitted { commit, can_be_mended, .. } => {
+                text.push_str(&format!("\nThe agent's commit {commit} still holds it."));
+                if *can_be_mended {
+                    offer = Offer::UndoOrCommit;
+                }
+            }
+            _ => text.push_str(&format!("\n[{}]", notice(each))),
+        }
     }
-    Toast { text, is_failure: !is_whole, offer: outcome.change_id.clone().map(Offer::Undo) }
+    Toast { text, is_failure: !is_whole, offer: outcome.change_id.clone().map(offer) }
 }
 
 fn listed(heading: String, lines: Vec<String>) -> String {

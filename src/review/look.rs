@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use maud::Markup;
 
 use super::{
+    commits,
     files::{held_cards, key_of},
     html::{self, diff::DiffTable, files::CardList},
     model::{ChangeDetails, CommentCard, Decision, Overview, TimelinePiece},
@@ -48,6 +49,8 @@ impl Reviewer<'_> {
                 Ok(html::timeline::older(&self.masked(self.timeline(*from)?.piece)).into())
             }
             ViewRequest::Call { id, command } => Ok(self.call(id.as_deref(), command.as_deref())?.into()),
+            ViewRequest::Commit { id } => Ok(self.commit_details(id)?.into()),
+            ViewRequest::CommitForm => Ok(self.commit_form()?.into()),
             ViewRequest::File { file, from } => Ok(self.file(file, |table| table.page(*from))?.into()),
             ViewRequest::Context { file, gap, unfold } => {
                 Ok(self.file(file, |table| table.unfold(*gap, *unfold))?.into())
@@ -92,6 +95,8 @@ impl Reviewer<'_> {
             files: net.cards[piece.clone()].to_vec(),
             first_index: piece.start,
             previous_file: net.cards[..piece.start].last().map(|card| card.header.clone()),
+            commits: commits::rows(&net),
+            can_commit: self.can_commit(&net),
             decisions: Vec::new(),
             work: Vec::new(),
             comments: Vec::new(),
@@ -228,6 +233,9 @@ impl Reviewer<'_> {
             let has_both = file.before.is_some() && file.after.is_some();
             return Ok((self.compare(file)?, has_both && !is_apart && !self.settings.read_only));
         };
+        if id.starts_with(commits::ID_PREFIX) {
+            return Ok((self.commit_file(id, &address.file)?, false));
+        }
         if let Some(change) = self.held().list()?.into_iter().find(|change| change.id == id) {
             let file =
                 address.file.parse().ok().and_then(|index: usize| change.files.get(index)).ok_or_else(out_of_date)?;

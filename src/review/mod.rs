@@ -6,6 +6,7 @@
 mod actions;
 mod app;
 mod colours;
+mod commits;
 mod files;
 mod html;
 mod http;

@@ -150,11 +150,36 @@ pub struct Overview {
     pub first_index: usize,
     /// The last file of the piece before.
     pub previous_file: Option<FileHeader>,
+    pub commits: Vec<CommitRow>,
+    pub can_commit: bool,
     pub decisions: Vec<Decision>,
     pub work: Vec<WorkRow>,
     pub comments: Vec<CommentCard>,
     pub timeline: TimelinePiece,
     pub is_read_only: bool,
+}
+
+/// One commit that a call made.
+#[derive(Debug)]
+pub struct CommitRow {
+    pub id: String,
+    pub short_id: String,
+    pub subject: String,
+    /// Its branch, and whether it is pushed.
+    pub place: String,
+    pub files: String,
+    /// The files in which it holds what has been dropped.
+    pub dropped: Option<String>,
+    pub is_checked_out: bool,
+    pub is_replaceable: bool,
+}
+
+pub struct CommitForm {
+    pub message: String,
+    /// `None` if `HEAD` is detached.
+    pub branch: Option<String>,
+    /// How many of the run's commits it takes the place of.
+    pub replaced: usize,
 }
 
 /// What one entry of the timeline did.
@@ -185,6 +210,10 @@ pub enum Offer {
     Confirm(Action),
     /// Nothing was done, because some files conflict. This does the rest.
     Rest(Action),
+    /// With the change that a drop became, of which a commit still holds something.
+    UndoOrCommit(String),
+    /// The way on after a commit that failed.
+    Labelled(&'static str, Action),
 }
 
 impl Maskable for FileCard {
@@ -255,10 +284,26 @@ impl Maskable for Overview {
         self.files.mask_with(masker);
         self.previous_file.mask_with(masker);
         self.counted.mask_with(masker);
+        self.commits.mask_with(masker);
         self.decisions.mask_with(masker);
         self.work.mask_with(masker);
         self.comments.mask_with(masker);
         self.timeline.mask_with(masker);
+    }
+}
+
+impl Maskable for CommitRow {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { subject, place, files, dropped, id: _, short_id: _, is_checked_out: _, is_replaceable: _ } = self;
+        [subject, place, files].into_iter().chain(dropped).for_each(|text| text.mask_with(masker));
+    }
+}
+
+impl Maskable for CommitForm {
+    fn mask_with(&mut self, masker: &Masker) {
+        let Self { message, branch, replaced: _ } = self;
+        message.mask_with(masker);
+        branch.mask_with(masker);
     }
 }
 

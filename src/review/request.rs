@@ -30,6 +30,10 @@ pub enum ViewRequest {
     Timeline { from: usize },
     /// The files of one change, and the output of the command with this token.
     Call { id: Option<String>, command: Option<String> },
+    /// The files of one of the run's commits.
+    Commit { id: String },
+    /// The form for an [`Action::Commit`].
+    CommitForm,
     /// A page of a file's diff, from this row on.
     File {
         #[serde(flatten)]
@@ -96,6 +100,7 @@ pub enum Action {
         back_to: Option<String>,
     },
     Accept,
+    Commit(CommitChoices),
     Undo {
         id: String,
     },
@@ -113,6 +118,17 @@ pub enum Action {
     Allow {
         host: String,
     },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CommitChoices {
+    pub message: String,
+    /// A new branch to make, or empty.
+    #[serde(default)]
+    pub branch: String,
+    /// The [`ReviewRequest::newest`] at which the person agreed to run hooks that the agent has changed.
+    #[serde(default)]
+    pub trusted_at: Option<u64>,
 }
 
 #[derive(Debug, Default, Serialize)]

@@ -2,6 +2,7 @@
 
 pub mod authors;
 mod commands;
+mod commits;
 mod crash;
 mod formats;
 mod full;

@@ -6,7 +6,7 @@ use regex::Regex;
 
 /// From the bottom up.
 const LAYERS: &str = "limits error settings hardening text fs tree workspace writers data documents shell messages \
-                      history guard render dispatch tools mcp fleet review cli";
+                      history guard commit render dispatch tools mcp fleet review cli";
 
 /// Comments and items for tests; a submodule; the innermost group of a `use`; a path that leaves its module.
 static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {

@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests set the scene by path, and fail by panic")]
 
 mod cli;
+mod commit;
 mod data;
 mod dispatch;
 mod documents;

@@ -30,6 +30,7 @@ pub(super) use apply::apply;
 pub(super) use cached_sizes::clear_stale_sizes;
 pub(super) use copies::read_copy;
 pub use coverage::GitCoverage;
+pub(super) use items::{checkouts, hash_kind_of, items_of};
 pub(super) use plan::GitPlan;
 pub(super) use preserve::{has_current_copy, is_in_repository, note_object_write};
 pub use report::{GitReport, GitSkipReason, SkippedGitMove};

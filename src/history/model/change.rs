@@ -17,6 +17,10 @@ use crate::{
     writers::{Agent, CallInfo},
 };
 
+/// What history calls the author of the person's `commit`, and of what its hooks write.
+pub const COMMIT_TOOL: &str = "commit";
+pub const HOOK_TOOL: &str = "commit hook";
+
 /// How much of a change has been taken back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum UndoState {
@@ -63,12 +67,23 @@ impl Origin {
         self.cause.as_ref()?.agent.as_ref()
     }
 
-    /// Whether it was made from outside, or by an undo or a restore that the person asked for.
+    /// Whether it was made from outside, or by an undo, a restore or a commit that the person asked for.
     pub fn is_by_person(&self) -> bool {
         match &self.cause {
-            Some(cause) => ["undo", "restore", "review"].contains(&cause.tool.as_str()),
+            Some(cause) => ["undo", "restore", "review", COMMIT_TOOL].contains(&cause.tool.as_str()),
             None => self.jobs.is_empty(),
         }
+    }
+
+    /// Whether it is the person's `commit`.
+    pub fn is_commit(&self) -> bool {
+        self.cause.as_ref().is_some_and(|cause| cause.tool == COMMIT_TOOL)
+    }
+
+    /// Whether it is an undo, a restore or a drop.
+    pub fn is_revert(&self) -> bool {
+        let tools = ["restore", "restore_state_snapshot", "review"];
+        self.cause.as_ref().is_some_and(|cause| cause.undoes.is_some() || tools.contains(&cause.tool.as_str()))
     }
 
     pub fn is_by(&self, call: &CallInfo) -> bool {
@@ -129,6 +144,9 @@ pub struct Watermarks {
     pub reviewed_at: Option<UnixTime>,
     /// The newest change of a call that was dropped to make room.
     pub dropped_through: u64,
+    /// If a `commit` was the last to accept: its serial, and the `reviewed` and `reviewed_at` that its undo brings back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub before_commit: Option<(u64, u64, Option<UnixTime>)>,
 }
 
 /// Seconds since 1970.

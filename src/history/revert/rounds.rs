@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     history::{
+        commits::dropped_but_committed,
         error::{HistoryError, Result},
         git::{self, GitPlan},
         model::summary::visible_diffs,
@@ -121,7 +122,8 @@ impl History {
                 let Some(writer) = running.take() else { return Ok(Vec::new()) };
                 session.store.commit_durably()?;
                 writer.finish(Reader::History);
-                Ok(self.notices_for(session, &writer.cause))
+                let committed = dropped_but_committed(session, &outcome.done, &writer.cause)?;
+                Ok([self.notices_for(session, &writer.cause), committed].concat())
             })?;
         }
         outcome.change_id = outcome.notices.iter().rev().find_map(|notice| match notice {

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     history::{
+        commits::{Trail, load_run},
         error::{HistoryError, Result},
         git,
         model::{
@@ -97,15 +98,19 @@ impl Revert for Undo<'_> {
             Some(chosen) => chosen,
             None => self.chosen.insert(choose(session, self.target, self.request)?),
         };
-        let loaded = LoadedRange::read(session.store, &chosen.range, Attribution::Call)?;
-        let (name, is_run) = match &mut chosen.subject {
-            UndoSubject::Change { .. } if loaded.is_incomplete => return Err(HistoryError::Damaged),
-            UndoSubject::Change { change, .. } => (change.id.clone(), false),
+        let (loaded, name, is_run) = match &mut chosen.subject {
+            UndoSubject::Change { change, .. } => {
+                (LoadedRange::read(session.store, &chosen.range, Attribution::Call)?, change.id.clone(), false)
+            }
             UndoSubject::Run { info, .. } => {
-                info.is_incomplete |= loaded.is_incomplete;
-                (format!("the changes since {}", info.since), true)
+                let (mut trails, is_review) = (Trail::all(session, &chosen.range)?, info.is_review());
+                let loaded = load_run(session.store, &mut trails, &mut chosen.range, info, is_review)?;
+                (loaded, format!("the changes since {}", info.since), true)
             }
         };
+        if loaded.is_incomplete && !is_run {
+            return Err(HistoryError::Damaged);
+        }
         let index = &session.store.index;
         let selection = self.request.selection.choose_readings(|path| {
             loaded.touches(path) || path.name() == ".git" || is_run && index.get(path).is_some()
@@ -161,6 +166,9 @@ impl Revert for Undo<'_> {
         if outcome.is_empty() && !(is_next && self.request.selection.is_everything()) {
             return Ok(());
         }
+        if *is_whole && !outcome.is_partial() {
+            session.store.reopen_review(newest)?;
+        }
         let others = undone.map(|change| change.id.clone()).collect();
         let undoes = Undoes { change: newest.id.clone(), others, whole: *is_whole, left: outcome.is_partial() };
         session.store.amend_undo(&CallInfo { undoes: Some(undoes), ..cause.clone() })
@@ -210,7 +218,9 @@ fn candidates<'a>(session: &'a Session, request: &'a RevertRequest) -> impl Iter
     let is_running = move |change: &Change| {
         change.origin.as_job.is_some() && change.origin.cause.as_ref().is_some_and(|call| running.contains(&call.token))
     };
-    session.store.undoable().filter(move |change| request.authors.include(change) && !is_running(change))
+    let is_theirs =
+        |change: &Change| request.authors.include(change) && (request.agent.is_none() || !change.origin.is_commit());
+    session.store.undoable().filter(move |change| is_theirs(change) && !is_running(change))
 }
 
 fn choose_change<'a>(session: &'a Session, id: Option<&str>, request: &'a RevertRequest) -> Result<&'a Change> {

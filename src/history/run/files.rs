@@ -65,7 +65,7 @@ impl FileDiff {
         self.before.iter().chain(&self.after)
     }
 
-    fn new(Diff { path, before, after }: Diff, old_path: Option<RelPath>) -> Self {
+    pub(in crate::history) fn new(Diff { path, before, after }: Diff, old_path: Option<RelPath>) -> Self {
         let mut file = Self { path, moved_from: None, before, after, overlaps: false, unstored: [None, None] };
         match (old_path.filter(|old| *old != file.path), file.kind()) {
             (Some(old), DiffKind::Deleted) => file.path = old,

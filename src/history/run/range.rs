@@ -73,6 +73,13 @@ pub struct RunInfo {
     pub git_apart: Vec<GitChange>,
 }
 
+impl RunInfo {
+    /// Whether it starts at the last review, and so is without what has been accepted.
+    pub fn is_review(&self) -> bool {
+        self.since == "review"
+    }
+}
+
 impl ChangeRange {
     /// `change` alone counts as a call's.
     pub fn of_change(store: &Store, change: &Change) -> Self {
@@ -190,6 +197,7 @@ pub fn is_killed_undo(change: &Change) -> bool {
 
 pub fn attribution(change: &Change) -> Attribution {
     match (&change.origin.cause, change.origin.uncertainty) {
+        _ if change.origin.is_commit() => Attribution::Other,
         (Some(_), None) => Attribution::Call,
         (None, _) if change.origin.jobs.is_empty() => Attribution::Other,
         _ => Attribution::Doubtful,

@@ -25,16 +25,18 @@ use crate::{
 
 /// The changes of a range, read from the store.
 pub struct LoadedRange {
-    changes: Vec<LoadedChange>,
+    pub changes: Vec<LoadedChange>,
     /// Whether the record of a change was damaged.
     pub is_incomplete: bool,
 }
 
-struct LoadedChange {
-    is_taken_back: bool,
+pub struct LoadedChange {
+    /// Its position in the range.
+    pub at: usize,
+    pub is_taken_back: bool,
     /// Empty unless it is taken back, or is an undo that was killed.
-    diffs: Vec<Diff>,
-    moves: Vec<Move>,
+    pub diffs: Vec<Diff>,
+    pub moves: Vec<Move>,
 }
 
 #[derive(Debug, Default)]
@@ -59,8 +61,8 @@ impl LoadedRange {
     /// The changes of `whose` are those to take back.
     pub fn read(store: &mut Store, range: &ChangeRange, whose: Attribution) -> Result<Self> {
         let mut loaded = Self { changes: Vec::new(), is_incomplete: false };
-        let counted = range.0.iter().filter(|(_, attribution)| *attribution != Attribution::Cancelled);
-        for (change, attribution) in counted.skip_while(|(_, attribution)| *attribution != whose) {
+        let counted = range.0.iter().enumerate().filter(|(_, (_, attribution))| *attribution != Attribution::Cancelled);
+        for (at, (change, attribution)) in counted.skip_while(|(_, (_, attribution))| *attribution != whose) {
             let is_taken_back = *attribution == whose;
             let diffs = if is_taken_back || is_killed_undo(change) {
                 unless_damaged(store.diffs(change))?
@@ -70,7 +72,7 @@ impl LoadedRange {
             loaded.is_incomplete |= diffs.is_none();
             let Some(diffs) = diffs else { continue };
             let moves = unless_damaged(store.moves(change))?.unwrap_or_default();
-            loaded.changes.push(LoadedChange { is_taken_back, diffs, moves });
+            loaded.changes.push(LoadedChange { at, is_taken_back, diffs, moves });
         }
         Ok(loaded)
     }

@@ -44,7 +44,24 @@ impl Store {
     pub fn accept(&mut self, serial: u64) -> Result<()> {
         let (reviewed, reviewed_at) = (serial.max(self.marks.reviewed), Some(self.clock.now().into()));
         self.forget_rewritten()?;
-        self.put(&Watermarks { reviewed, reviewed_at, ..*self.marks })
+        self.put(&Watermarks { reviewed, reviewed_at, before_commit: None, ..*self.marks })
+    }
+
+    /// As [`Self::accept`], until the change with the serial `commit` is undone.
+    pub fn accept_by_commit(&mut self, serial: u64, commit: Option<u64>) -> Result<()> {
+        let before_commit = commit.map(|commit| (commit, self.marks.reviewed, self.marks.reviewed_at));
+        self.accept(serial)?;
+        self.put(&Watermarks { before_commit, ..*self.marks })
+    }
+
+    /// Opens the review again, if the change that has been `undone` is the commit that ended it.
+    pub fn reopen_review(&mut self, undone: &Change) -> Result<()> {
+        match self.marks.before_commit {
+            Some((commit, reviewed, reviewed_at)) if commit == undone.serial => {
+                self.put(&Watermarks { reviewed, reviewed_at, before_commit: None, ..*self.marks })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The changes among which those of a running call are looked for, oldest first.

@@ -1,5 +1,6 @@
 //! The page's HTML, from what is masked. `maud` escapes every value; only our own style sheet and script go in unescaped.
 
+pub mod commits;
 mod decisions;
 pub mod diff;
 pub mod files;
@@ -31,6 +32,7 @@ pub fn overview(overview: &Masked<Overview>) -> Markup {
             div data-into="work" { (work::commands(&overview.work)) }
             div data-into="comments" { (work::comments(&overview.comments)) }
             div data-into="decisions" { (decisions::list(&overview.decisions)) }
+            div data-into="commits" { (commits::list(&overview.commits, overview.can_commit)) }
             ol data-into="timeline" { (timeline::entries(&overview.timeline)) }
         }
         ul data-into="tree" { (files::tree(overview)) }
@@ -83,6 +85,7 @@ fn verdict(overview: &Overview) -> Markup {
             @if overview.agent.is_none() {
                 span #accept { (action_button("primary", &Action::Accept, "Accept", "all that is left, and end the review")) }
             }
+            @if overview.can_commit { span #open-commit { (commits::open_button("primary")) } }
         }
     }
 }
@@ -90,7 +93,10 @@ fn verdict(overview: &Overview) -> Markup {
 fn nothing_to_review(overview: &Overview) -> Markup {
     html! {
         div.nothing {
-            @if overview.changes > 0 {
+            @if !overview.commits.is_empty() {
+                h2 { "The work is in the commits above" }
+                p { "The files that are checked out have none of it." }
+            } @else if overview.changes > 0 {
                 h2 { "The files are as they were" }
                 p { "The timeline has the calls of this run. Accept to start the next review from here." }
             } @else if !overview.decisions.is_empty() {
@@ -112,6 +118,10 @@ pub fn toast(toast: &Masked<Toast>) -> Markup {
             p { (toast.text) }
             @match &toast.offer {
                 Some(Offer::Undo(id)) => (action_button("undo", &Action::Undo { id: id.clone() }, "Undo", "that")),
+                Some(Offer::UndoOrCommit(id)) => {
+                    (action_button("undo", &Action::Undo { id: id.clone() }, "Undo", "that")) (commits::open_button("primary"))
+                }
+                Some(Offer::Labelled(label, action)) => (action_button("", action, label, "as described")),
                 Some(Offer::Redo(id)) => (action_button("", &Action::Undo { id: id.clone() }, "Redo", "that")),
                 Some(Offer::Confirm(action)) => (action_button("drop", action, "Drop anyway", "as described")),
                 Some(Offer::Rest(action)) => (action_button("drop", action, "Drop the rest", "and leave these")),

@@ -13,14 +13,19 @@ use crate::{
     },
 };
 
-const STYLE: &str = include_str!("../assets/page.css");
+const STYLE: &str = concat!(include_str!("../assets/page.css"), include_str!("../assets/commit.css"));
 const BROWSER_SCRIPT: &str = concat!(
     include_str!("../assets/page.js"),
     include_str!("../assets/comments.js"),
+    include_str!("../assets/commit.js"),
     include_str!("../assets/http.js")
 );
-const APP_SCRIPT: &str =
-    concat!(include_str!("../assets/page.js"), include_str!("../assets/comments.js"), include_str!("../assets/app.js"));
+const APP_SCRIPT: &str = concat!(
+    include_str!("../assets/page.js"),
+    include_str!("../assets/comments.js"),
+    include_str!("../assets/commit.js"),
+    include_str!("../assets/app.js")
+);
 
 const KEYS: [(&str, &str); 11] = [
     ("j k", "Next and previous file"),
@@ -89,6 +94,7 @@ pub fn page(host: PageHost) -> String {
                 main.empty {
                     section #work aria-label="The last commands" {}
                     section #decisions aria-label="What needs a decision" {}
+                    section #commits aria-label="The agent's commits" {}
                     section #comments aria-label="Your comments" {}
                     div.tools {
                         div.grow role="tablist" {
@@ -124,6 +130,7 @@ pub fn page(host: PageHost) -> String {
                 }
                 div #toast role="status" {}
                 template #kept-warning { (super::toast(&Masker::default().mask_all(kept_warning))) }
+                dialog #commit aria-label="Commit" {}
                 dialog #help aria-label="Keys" {
                     dl { @for (keys, meaning) in KEYS { dt { @for key in keys.split(' ') { kbd { (key) } " " } } dd { (meaning) } } }
                     button data-do="close" { "Close" }

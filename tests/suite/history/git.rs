@@ -19,7 +19,7 @@ pub fn host(folder: &Path, script: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-const IDENTITY: [(&str, &str); 4] = [
+pub const IDENTITY: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "Test"),
     ("GIT_AUTHOR_EMAIL", "test@example.com"),
     ("GIT_COMMITTER_NAME", "Test"),
