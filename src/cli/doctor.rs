@@ -4,7 +4,10 @@ use std::{path::Path, process::ExitCode};
 
 use serde::Serialize;
 
-use super::toolchains;
+use super::{
+    install::{self, Installation},
+    toolchains,
+};
 use crate::{
     dispatch::Dispatcher,
     error::{Failure, Result, os_message},
@@ -49,7 +52,16 @@ struct ProgramLocation {
     path: Option<String>,
 }
 
-pub fn run(settings: Settings, arguments: &Arguments) -> Result<ExitCode> {
+/// Speaks of the installed server, unless the person's flags describe another, or this is that server.
+pub fn run(settings: Settings, arguments: &Arguments, has_server_flags: bool) -> Result<ExitCode> {
+    if std::env::var_os(install::INSTALLED).is_none()
+        && let Some(installation) = Installation::find(&settings)?
+    {
+        if !has_server_flags {
+            return Ok(install::examine(&installation, arguments.json));
+        }
+        eprintln!("This is about a server with these flags. For the installed one, leave them out.\n");
+    }
     let dispatcher = WorkspaceContext::dispatcher(settings)?;
     let report = super::block_on(async {
         let report = examine(&dispatcher).await;

@@ -25,6 +25,7 @@ fn is_used_by(subcommand: Option<&str>, setting: &Setting) -> bool {
         Some("allow") => is_basic || exposes_state,
         Some("status") => is_basic || opens_history || name == "MCP_ALLOW_HOSTS",
         Some("comment") => is_basic,
+        Some("uninstall" | "launch") => is_basic,
         Some("completions") => false,
         Some(_) => is_basic || opens_history,
     }
@@ -72,6 +73,12 @@ pub fn join_switch_values(words: impl Iterator<Item = std::ffi::OsString>) -> Ve
         }
     }
     joined
+}
+
+/// Whether a flag says more than which project is meant, and how to log.
+pub fn describe_a_server(matches: &ArgMatches) -> bool {
+    let is_neutral = |name| matches!(name, "WORKSPACE_ROOT" | "LOG_LEVEL" | "MCP_LOG_FORMAT");
+    TABLE.iter().any(|setting| matches.contains_id(setting.name) && !is_neutral(setting.name))
 }
 
 /// A flag that would have no effect is refused. A variable is not, since one environment serves every subcommand.

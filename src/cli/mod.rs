@@ -10,6 +10,8 @@ mod doctor;
 mod flags;
 mod fleet;
 mod history;
+mod install;
+mod launch;
 mod logging;
 mod name_lookup;
 mod paint;
@@ -34,7 +36,7 @@ const ABOUT: &str = "An MCP server that gives an LLM agent a workspace to read, 
                      With no command, it serves the workspace on standard input and output.";
 
 const EXAMPLES: &str = r#"Examples:
-  agent-workspace-mcp config --client claude-desktop      Connect a client to this folder
+  agent-workspace-mcp install                             Connect your clients to this folder
   agent-workspace-mcp call run_bash '{"command": "ls"}'   Try one tool
   agent-workspace-mcp doctor                              See which protections are in force
   agent-workspace-mcp review                              See what the agent did, and keep or drop it
@@ -44,6 +46,13 @@ Every setting is a flag and an environment variable; the flag wins. --help lists
 
 #[derive(Debug, clap::Subcommand)]
 enum Subcommand {
+    /// Set this project up in your clients, so that their agent works through this server
+    Install(install::Arguments),
+    /// Take out of your clients' files what `install` added
+    Uninstall(install::UninstallArguments),
+    /// Start a server for a client; configurations use this
+    #[command(hide = true)]
+    Launch(launch::Arguments),
     /// Run one tool and print its text; exit 1 on a tool error
     Call(call::Arguments),
     /// Print a client's configuration for this workspace
@@ -87,12 +96,16 @@ pub fn run() -> ExitCode {
 
 fn parse_and_run() -> Result<ExitCode> {
     // Clients start the server with no arguments, and building the parser would be a good part of that start.
-    let (settings, subcommand) = if std::env::args_os().len() <= 1 {
-        (Settings::load(|_| None)?, None)
+    let (settings, subcommand, has_server_flags) = if std::env::args_os().len() <= 1 {
+        (Settings::load(|_| None)?, None, false)
     } else {
         let matches = command().get_matches_from(flags::join_switch_values(std::env::args_os()));
         let subcommand = matches.subcommand().map(|_| Subcommand::from_arg_matches(&matches)).transpose();
-        (flags::settings(&matches)?, subcommand.unwrap_or_else(|error| error.exit()))
+        (
+            flags::settings(&matches)?,
+            subcommand.unwrap_or_else(|error| error.exit()),
+            flags::describe_a_server(&matches),
+        )
     };
     // A person who runs one command wants its output, not the audit trail.
     let is_server = matches!(subcommand, None | Some(Subcommand::Fleet));
@@ -100,9 +113,12 @@ fn parse_and_run() -> Result<ExitCode> {
     logging::start(level, settings.log_format);
     match subcommand {
         None => serve::run(settings),
+        Some(Subcommand::Install(arguments)) => install::run(&settings, &arguments),
+        Some(Subcommand::Uninstall(arguments)) => install::uninstall(&settings, &arguments),
+        Some(Subcommand::Launch(arguments)) => launch::run(&settings, &arguments),
         Some(Subcommand::Call(arguments)) => call::run(settings, arguments),
         Some(Subcommand::Config(arguments)) => config::run(&settings, &arguments),
-        Some(Subcommand::Doctor(arguments)) => doctor::run(settings, &arguments),
+        Some(Subcommand::Doctor(arguments)) => doctor::run(settings, &arguments, has_server_flags),
 
         Some(Subcommand::History(subcommand)) => history::run(settings, &subcommand),
         Some(Subcommand::Status(arguments)) => status::run(settings, &arguments),

@@ -5,12 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::{config::default_image, install::Installation};
 use crate::{
     error::{Failure, Result},
-    fs::host,
+    fs::{FileTime, host},
     history::{History, WorkspaceInode},
     settings::Settings,
-    workspace::{IN_WORKSPACE_STATE, Workspace},
+    text::escape::{escape_name, shell_word},
+    workspace::{IN_WORKSPACE_STATE, StateMount, Workspace},
 };
 
 /// The folder that the person named, or else is in.
@@ -23,18 +25,22 @@ pub fn no_history(folder: &Path) -> Failure {
         .hint("Run this in the project's folder, with the server's --state-dir if it was given one.")
 }
 
-/// As [`find_store`], but a folder that has no history yet is its own project.
+/// As [`find_store`], but without a history it is the installed project, or else the folder itself.
 pub fn open(settings: &mut Settings) -> Result<Workspace> {
     let mut found = settings.clone();
     let Some(workspace) = find_store(&mut found, &start_folder(settings))? else {
+        if let Some(installation) = Installation::find(settings)? {
+            *settings = installation.complete(settings)?;
+        }
         return Ok(Workspace::open(settings)?);
     };
     *settings = found;
     Ok(workspace)
 }
 
-/// Opens the project that `start` is in, with the state folder that holds its history: its default one, which is
-/// also what `config` mounts in a container, or else the one that a container made inside it.
+/// Opens the project that `start` is in, with the state folder that holds its history: the installed or default one,
+/// which is also what `config` mounts in a container, or else the one that a container made inside it. `settings` gain
+/// those of the installed server.
 pub fn find_store(settings: &mut Settings, start: &Path) -> Result<Option<Workspace>> {
     let first = Workspace::open(settings)?;
     if settings.state_dir.is_some() {
@@ -43,6 +49,10 @@ pub fn find_store(settings: &mut Settings, start: &Path) -> Result<Option<Worksp
     }
     let levels = if settings.workspace_root.is_some() { 1 } else { usize::MAX };
     for root in start.ancestors().take(levels) {
+        let installation = Installation::of(root)?;
+        if let Some(installation) = &installation {
+            *settings = installation.complete(settings)?;
+        }
         settings.workspace_root = Some(root.to_owned());
         let Ok(default) = Workspace::open(settings) else { break };
         let mut folders = vec![default.state().path().to_owned(), root.join(IN_WORKSPACE_STATE)];
@@ -50,7 +60,17 @@ pub fn find_store(settings: &mut Settings, start: &Path) -> Result<Option<Worksp
         let mut stores: Vec<(_, PathBuf)> =
             folders.into_iter().filter_map(|it| Some((History::last_written(&it)?, it))).collect();
         stores.sort();
-        let Some((_, newest)) = stores.pop() else { continue };
+        let elsewhere = history_elsewhere(&default, &stores);
+        let Some((_, newest)) = stores.pop() else {
+            match (installation, elsewhere) {
+                (Some(_), _) => break,
+                (None, Some(failure)) => return Err(failure),
+                (None, None) => continue,
+            }
+        };
+        if let Some(elsewhere) = elsewhere {
+            let _ = writeln!(std::io::stderr(), "{elsewhere}\nHere is an older one.\n");
+        }
         if let Some((_, older)) = stores.pop() {
             let _ = writeln!(std::io::stderr(), "An older history is in {}; --state-dir chooses it.", older.display());
         }
@@ -58,6 +78,27 @@ pub fn find_store(settings: &mut Settings, start: &Path) -> Result<Option<Worksp
         return Ok(Some(Workspace::open(settings)?));
     }
     Ok(None)
+}
+
+/// Says where the history is, if the last server ran in a container and kept it in none of the `known` stores.
+fn history_elsewhere(workspace: &Workspace, known: &[(FileTime, PathBuf)]) -> Option<Failure> {
+    match StateMount::noted_on(workspace.root())? {
+        StateMount::Volume(name) => {
+            let (volume, project) = (shell_word(&name), shell_word(workspace.root_path()));
+            let place = format!("This project's history is in the Docker volume {}.", escape_name(name));
+            Some(Failure::new(place).hint(format!(
+                "Run `review`, or any other subcommand, from the image:\n  docker run --rm -p 127.0.0.1:8000:8000 \
+                 --user \"$(id -u):$(id -g)\" -v {project}:/workspace -v {volume}:/state {} review",
+                default_image()
+            )))
+        }
+        StateMount::Folder(folder) if known.iter().any(|(_, store)| store.file_name() == folder.file_name()) => None,
+        StateMount::Folder(folder) => {
+            History::last_written(&folder)?;
+            let place = format!("A container keeps this project's history in {}.", escape_name(&folder));
+            Some(Failure::new(place).hint(format!("Add --state-dir {}", shell_word(&folder))))
+        }
+    }
 }
 
 /// The project that the state folder given to `here` belongs to, unless the person named one.

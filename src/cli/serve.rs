@@ -19,7 +19,7 @@ pub fn run(settings: Settings) -> Result<ExitCode> {
     if context.settings.transport == Transport::Stdio && std::io::stdin().is_terminal() {
         eprintln!(
             "Serving {} and waiting for an MCP client to speak on standard input. Ctrl-C ends it.\n\n  \
-             Connect a client:  agent-workspace-mcp config --client claude-desktop\n  \
+             Connect a client:  agent-workspace-mcp install\n  \
              Try a tool:        agent-workspace-mcp call list_directory\n",
             root.display()
         );

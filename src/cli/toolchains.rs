@@ -78,6 +78,11 @@ pub struct NeededToolchain {
 }
 
 impl NeededToolchain {
+    /// The name that [`Self::image_advice`] gives to the image.
+    pub fn image_name(&self) -> String {
+        format!("{}:{}", env!("CARGO_PKG_NAME"), self.tag)
+    }
+
     /// How to get an image that has it, as lines for a person.
     pub fn image_advice(&self) -> String {
         let Self { manifest, program, base_image, tag } = self;
@@ -85,7 +90,7 @@ impl NeededToolchain {
         format!(
             "{manifest} needs {program}, which the default image lacks. In a checkout of {name}, run\n  \
              docker build --build-arg BASE_IMAGE={base_image} -t {name}:{tag} .\n\
-             and give `config` the option --image {name}:{tag}. Or use your own toolchains, with `config --local`."
+             and add the option --image {name}:{tag}. Or use your own toolchains, with --local."
         )
     }
 }

@@ -113,6 +113,16 @@ impl Settings {
         Self::parse(given.iter().map(|(name, value)| (*name, (*value).to_owned())).collect())
     }
 
+    /// These settings, with those of `others` that the user has not set. Unknown names are passed over.
+    pub fn or(&self, others: &[(String, String)]) -> Result<Self, BadSetting> {
+        let mut given = self.given.clone();
+        for setting in TABLE.iter().filter(|setting| self.given(setting.name).is_none()) {
+            let other = others.iter().find(|(name, _)| name == setting.name);
+            given.extend(other.map(|(_, value)| (setting.name, value.clone())));
+        }
+        Self::parse(given)
+    }
+
     /// Applies the defaults that depend on another setting.
     fn with_implied(mut self) -> Self {
         if self.given("MCP_ALLOW_HOSTS").is_some() && self.given("MCP_COMMAND_NETWORK").is_none() {

@@ -15,6 +15,7 @@ mod root;
 mod seal;
 mod spelling;
 mod state;
+mod state_mark;
 mod walk;
 pub mod watch;
 pub mod write;
@@ -33,6 +34,7 @@ pub use resolve::{CONTAINER_ROOT, LastLink, ResolvedPath};
 pub use root::RootGone;
 pub use seal::SealKey;
 pub use state::{CONTAINER_STATE, IN_WORKSPACE_STATE, StateDir, state_home, state_name};
+pub use state_mark::StateMount;
 pub use walk::{IgnoredPaths, WalkEntry, WalkGaps, WalkScope};
 
 use self::{root::Root, watch::Watcher};

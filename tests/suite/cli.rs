@@ -2,6 +2,7 @@
 
 mod config;
 mod history;
+mod install;
 mod wording;
 
 use std::{fs, process::Command};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -9,20 +10,24 @@ use crate::{
     text::escape::escape_name,
 };
 
-const NAME: &str = "agent-workspace";
+pub const NAME: &str = "agent-workspace";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Client {
-    ClaudeDesktop,
-    Cursor,
     ClaudeCode,
-    Vscode,
     Codex,
+    #[value(alias = "gemini")]
+    GeminiCli,
+    Cursor,
+    Vscode,
+    ClaudeDesktop,
     OpenaiAgents,
 }
 
 /// How a client starts the server.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ServerCommand {
     pub command: String,
     pub args: Vec<String>,
@@ -32,17 +37,26 @@ pub struct ServerCommand {
 }
 
 impl Client {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "Claude Code",
+            Self::Codex => "Codex",
+            Self::GeminiCli => "Gemini CLI",
+            Self::Cursor => "Cursor",
+            Self::Vscode => "VS Code",
+            Self::ClaudeDesktop => "Claude Desktop",
+            Self::OpenaiAgents => "OpenAI Agents SDK",
+        }
+    }
+
     /// Whether the client gives up on a call after 60 seconds, with no setting to change that.
     pub fn has_fixed_timeout(self) -> bool {
         matches!(self, Self::ClaudeDesktop | Self::Cursor)
     }
 
-    /// `timeout` is how long the client should wait for a call, where it can be told.
-    pub fn render(
-        self,
-        ServerCommand { command, args, mut env, forwarded }: ServerCommand,
-        timeout: Duration,
-    ) -> String {
+    /// The server's entry in the client's file. `timeout` is how long the client should wait, where it can be told.
+    pub fn entry(self, server: &ServerCommand, timeout: Duration) -> Value {
+        let ServerCommand { command, args, mut env, forwarded } = server.clone();
         let mut entry = json!({"command": command, "args": args});
         env.extend(forwarded.iter().filter_map(|name| Some((name.clone(), self.reference_to(name)?.into()))));
         if !env.is_empty() {
@@ -51,20 +65,36 @@ impl Client {
         if matches!(self, Self::Codex | Self::OpenaiAgents) && !forwarded.is_empty() {
             entry["env_vars"] = forwarded.into();
         }
-        let document = match self {
-            Self::ClaudeDesktop | Self::Cursor => json!({"mcpServers": {NAME: entry}}),
-            Self::ClaudeCode | Self::Vscode => {
-                entry["type"] = "stdio".into();
-                json!({if self == Self::Vscode { "servers" } else { "mcpServers" }: {NAME: entry}})
-            }
-            Self::OpenaiAgents => {
-                json!({"name": NAME, "params": entry, "client_session_timeout_seconds": timeout.as_secs()})
-            }
+        match self {
+            Self::ClaudeCode | Self::Vscode => entry["type"] = "stdio".into(),
+            Self::GeminiCli => entry["timeout"] = (timeout.as_secs() * 1000).into(),
             Self::Codex => {
                 entry["startup_timeout_sec"] = 60.into();
                 entry["tool_timeout_sec"] = timeout.as_secs().into();
-                return format!("[mcp_servers.{NAME}]\n{}", toml_pairs(&entry).join("\n"));
             }
+            Self::ClaudeDesktop | Self::Cursor | Self::OpenaiAgents => {}
+        }
+        entry
+    }
+
+    /// The keys under which the entry stands.
+    pub fn entry_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::ClaudeDesktop | Self::Cursor | Self::ClaudeCode | Self::GeminiCli => &["mcpServers", NAME],
+            Self::Vscode => &["servers", NAME],
+            Self::Codex => &["mcp_servers", NAME],
+            Self::OpenaiAgents => &["params"],
+        }
+    }
+
+    pub fn render(self, server: &ServerCommand, timeout: Duration) -> String {
+        let (keys, entry) = (self.entry_keys(), self.entry(server, timeout));
+        let document = match self {
+            Self::Codex => return format!("[{}]\n{}", keys.join("."), toml_pairs(&entry).join("\n")),
+            Self::OpenaiAgents => {
+                json!({"name": NAME, "params": entry, "client_session_timeout_seconds": timeout.as_secs()})
+            }
+            _ => keys.iter().rev().fold(entry, |inner, key| json!({*key: inner})),
         };
         format!("{document:#}")
     }
@@ -73,19 +103,26 @@ impl Client {
     pub fn check_literal(self, server: &ServerCommand) -> Result<()> {
         let words = server.args.iter().chain([&server.command]).map(String::as_str);
         let mut texts = words.chain(server.env.values().filter_map(Value::as_str));
-        match texts.find(|text| text.contains("${")) {
-            Some(text) if self.reference_to("").is_some() => {
-                Err(Failure::new(format!("This client would expand the ${{…}} in {}.", escape_name(text)))
-                    .hint("Rename that folder, or change that setting."))
-            }
-            _ => Ok(()),
+        match texts.find(|text| self.would_expand(text)) {
+            Some(text) => Err(Failure::new(format!("{} would expand the $… in {}.", self.title(), escape_name(text)))
+                .hint("Rename that folder, or change that setting.")),
+            None => Ok(()),
         }
+    }
+
+    fn would_expand(self, text: &str) -> bool {
+        let starts_variable = |next: char| match self {
+            Self::GeminiCli => next == '{' || next == '_' || next.is_ascii_alphanumeric(),
+            _ => next == '{' && self.reference_to("").is_some(),
+        };
+        text.split('$').skip(1).any(|rest| rest.starts_with(starts_variable))
     }
 
     /// What the client expands to the value of one of its own variables, if it expands any.
     fn reference_to(self, name: &str) -> Option<String> {
         match self {
             Self::Cursor | Self::Vscode => Some(format!("${{env:{name}}}")),
+            Self::GeminiCli => Some(format!("${{{name}}}")),
             // Without a default, an unset variable would arrive as this very text.
             Self::ClaudeCode => Some(format!("${{{name}:-}}")),
             Self::ClaudeDesktop | Self::Codex | Self::OpenaiAgents => None,
@@ -117,6 +154,7 @@ impl Client {
             }
             Self::Cursor => "Merge this into .cursor/mcp.json in the project.",
             Self::ClaudeCode => "Merge this into .mcp.json in the project.",
+            Self::GeminiCli => "Merge this into .gemini/settings.json in the project.",
             Self::Vscode => "Merge this into .vscode/mcp.json in the project.",
             Self::Codex => "Add this to .codex/config.toml in the project. Codex reads it once you trust the project.",
             Self::OpenaiAgents => "These are the arguments of MCPServerStdio: MCPServerStdio(**json.loads(text)).",

@@ -16,13 +16,15 @@ pub struct Draft {
     pub forwarded: Vec<String>,
     /// Paragraphs for the person.
     pub advice: Vec<String>,
+    /// Whether nothing may be made on the disk.
+    pub is_dry_run: bool,
 }
 
 impl Draft {
     /// Starts from the settings that the person gave and that mean the same inside a container.
     pub fn new(settings: &Settings) -> Self {
         let variables = settings.portable().map(|(name, value)| (name, value.to_owned())).collect();
-        Self { variables, forwarded: Vec::new(), advice: Vec::new() }
+        Self { variables, forwarded: Vec::new(), advice: Vec::new(), is_dry_run: false }
     }
 
     pub fn set(&mut self, name: &'static str, value: impl Into<String>) {
@@ -57,4 +59,8 @@ pub fn allowed_folders(settings: &Settings) -> Result<Vec<(&'static str, Vec<Str
 pub fn path_text(path: &Path) -> Result<String> {
     let text = path.to_str().map(str::to_owned);
     text.ok_or_else(|| Failure::new(format!("{} is not UTF-8, which a configuration cannot hold.", path.display())))
+}
+
+pub fn own_binary() -> Result<String> {
+    path_text(&std::env::current_exe().map_err(|error| Failure::io("find", "this program", &error))?)
 }

@@ -2,8 +2,8 @@
 
 use super::{
     clients::ServerCommand,
-    draft::{Draft, allowed_folders, path_text},
-    options::Arguments,
+    draft::{Draft, allowed_folders, own_binary, path_text},
+    options::ServerOptions,
     outer_git, packages,
 };
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     workspace::Workspace,
 };
 
-pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> Result<ServerCommand> {
+pub fn server(settings: &Settings, arguments: &ServerOptions, draft: &mut Draft) -> Result<ServerCommand> {
     if settings::in_container() {
         return Err(Failure::new("--local names this binary, which only exists inside this container.")
             .hint("Leave --local out, or install the binary on the host."));
@@ -42,9 +42,8 @@ pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
             draft.set(name, value);
         }
     }
-    let binary = std::env::current_exe().map_err(|error| Failure::io("find", "this program", &error))?;
     Ok(ServerCommand {
-        command: path_text(&binary)?,
+        command: own_binary()?,
         args: vec!["--workspace".to_owned(), path_text(workspace.root_path())?],
         env: draft.variables.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into())).collect(),
         forwarded: draft.forwarded.clone(),

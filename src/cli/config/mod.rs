@@ -10,9 +10,10 @@ mod packages;
 
 use std::{process::ExitCode, time::Duration};
 
-use clients::Client;
-use draft::Draft;
-pub use options::Arguments;
+pub use clients::{Client, NAME, ServerCommand};
+pub use docker::default_image;
+pub use draft::{Draft, own_binary, path_text};
+pub use options::ServerOptions;
 
 use crate::{
     error::{Failure, Result},
@@ -31,28 +32,50 @@ const CLAUDE_DESKTOP_MAX_REPLY_BYTES: &str = "1000000";
 const PROXY_VARIABLES: [&str; 8] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
-pub fn run(settings: &Settings, arguments: &Arguments) -> Result<ExitCode> {
-    let (client, mut draft) = (arguments.client, Draft::new(settings));
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    #[arg(long, value_name = "NAME")]
+    client: Client,
+    #[command(flatten)]
+    options: ServerOptions,
+}
+
+pub fn run(settings: &Settings, Arguments { client, options }: &Arguments) -> Result<ExitCode> {
+    let mut draft = Draft::new(settings);
+    let server = server_for(*client, settings, options, &mut draft)?;
+    client.check_literal(&server)?;
+    super::print(&client.render(&server, client_timeout(settings)));
+    eprintln!("\n{}", client.destination());
+    draft.advice.iter().for_each(|advice| eprintln!("\n{advice}"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// How long a client should wait for a call.
+pub fn client_timeout(settings: &Settings) -> Duration {
+    settings.command_timeout.max(MAX_TIMEOUT) + TIMEOUT_MARGIN
+}
+
+pub fn server_for(
+    client: Client,
+    settings: &Settings,
+    arguments: &ServerOptions,
+    draft: &mut Draft,
+) -> Result<ServerCommand> {
     if client.has_fixed_timeout() {
         draft.set_default("MCP_REPLY_WITHIN", REPLY_WITHIN_SECONDS);
     }
     if client == Client::ClaudeDesktop {
         draft.set_default("MCP_MAX_REPLY_BYTES", CLAUDE_DESKTOP_MAX_REPLY_BYTES);
     }
-    forward_passed_variables(settings, &mut draft)?;
-    packages::pass_variables(&mut draft);
-    add_network(settings, arguments, &mut draft)?;
+    forward_passed_variables(settings, draft)?;
+    packages::pass_variables(draft);
+    add_network(settings, arguments, draft)?;
     draft.advice.extend(client.forwarding_advice(&draft.forwarded));
 
-    let server = match arguments.local {
-        true => local::server(settings, arguments, &mut draft)?,
-        false => docker::server(settings, arguments, &mut draft)?,
-    };
-    client.check_literal(&server)?;
-    super::print(&client.render(server, settings.command_timeout.max(MAX_TIMEOUT) + TIMEOUT_MARGIN));
-    eprintln!("\n{}", client.destination());
-    draft.advice.iter().for_each(|advice| eprintln!("\n{advice}"));
-    Ok(ExitCode::SUCCESS)
+    match arguments.local {
+        true => local::server(settings, arguments, draft),
+        false => docker::server(settings, arguments, draft),
+    }
 }
 
 fn forward_passed_variables(settings: &Settings, draft: &mut Draft) -> Result<()> {
@@ -65,7 +88,7 @@ fn forward_passed_variables(settings: &Settings, draft: &mut Draft) -> Result<()
     Ok(())
 }
 
-fn add_network(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> Result<()> {
+fn add_network(settings: &Settings, arguments: &ServerOptions, draft: &mut Draft) -> Result<()> {
     network::check_settings(settings)?;
     let has_host_list = settings.given("MCP_ALLOW_HOSTS").is_some();
     let is_offline = arguments.network.as_deref() == Some("none");

@@ -1,11 +1,7 @@
-//! `config`'s own options. Settings come on top of these.
+//! How the server is to run: the options that `config` and `install` share. Settings come on top of these.
 
-use super::clients::Client;
-
-#[derive(Debug, clap::Args)]
-pub struct Arguments {
-    #[arg(long, value_name = "NAME")]
-    pub client: Client,
+#[derive(Debug, Clone, clap::Args)]
+pub struct ServerOptions {
     /// Run this binary directly, not the Docker image
     #[arg(long, conflicts_with_all = ["publish", "image", "user"])]
     pub local: bool,

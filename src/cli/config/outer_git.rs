@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{draft::Draft, options::Arguments};
+use super::{draft::Draft, options::ServerOptions};
 use crate::{
     fs::host,
     settings::Settings,
@@ -11,7 +11,12 @@ use crate::{
 };
 
 /// The repository that commands are to be let into, if any. Either way the person is told.
-pub fn find(settings: &Settings, arguments: &Arguments, root: &Path, draft: &mut Draft) -> Option<RepositoryLayout> {
+pub fn find(
+    settings: &Settings,
+    arguments: &ServerOptions,
+    root: &Path,
+    draft: &mut Draft,
+) -> Option<RepositoryLayout> {
     let repository = RepositoryLayout::around(root).filter(|found| !found.common_dir.starts_with(root))?;
     if arguments.no_outer_git {
         return None;

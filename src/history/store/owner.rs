@@ -10,7 +10,7 @@ use crate::{
     fs::{Dir, FileKind, Stat},
     settings,
     tree::{Entry, Hash, RelPath, stat_at},
-    workspace::{IgnoredPaths, Workspace, state_name},
+    workspace::{IgnoredPaths, StateMount, Workspace, state_name},
 };
 
 const FILE: &str = "workspace-inode";
@@ -65,6 +65,7 @@ impl WorkspaceInode {
     }
 
     pub fn record(workspace: &Workspace) -> io::Result<()> {
+        StateMount::note(workspace.root(), workspace.state().path());
         let own = Self::of_folder(workspace.root(), workspace.root_path())?;
         if Self::of(workspace.state().path()).as_ref() == Some(&own) {
             return Ok(());

@@ -105,7 +105,7 @@ fn nothing_to_review(overview: &Overview) -> Markup {
                 h2 { "Nothing to review" }
                 p { "Give the agent a task in this folder. What it changes appears here as it works." }
                 @if overview.timeline.entries.is_empty() {
-                    p { "No client yet? " code { "agent-workspace-mcp config --client claude-desktop" } " connects one." }
+                    p { "No client yet? " code { "agent-workspace-mcp install" } " connects one." }
                 }
             }
         }

@@ -6,6 +6,20 @@ use serde::de::IgnoredAny;
 use super::{Finding, TOO_DEEP, TOO_LARGE, with_stack_for};
 use crate::text::lines;
 
+/// Comments and trailing commas, and nothing else of JSON5.
+pub const JSON_WITH_COMMENTS: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
 /// Whether the programs that read the `.json` file at this lower-case path accept comments and trailing commas.
 pub fn may_hold_comments(path: &str) -> bool {
     const FOLDERS: [&str; 5] = [".vscode", ".devcontainer", ".zed", ".cursor", ".theia"];
@@ -56,19 +70,7 @@ pub fn check_with_comments(text: &str) -> Result<(), Finding> {
     if text.len() > MAX_JSONC_BYTES {
         return Err(Finding::unchecked(TOO_LARGE));
     }
-    let options = ParseOptions {
-        allow_comments: true,
-        allow_trailing_commas: true,
-        allow_loose_object_property_names: false,
-        allow_missing_commas: false,
-        allow_single_quoted_strings: false,
-        allow_hexadecimal_numbers: false,
-        allow_unary_plus_numbers: false,
-        allow_bare_decimal_point_numbers: false,
-        allow_non_finite_numbers: false,
-        allow_extended_string_escapes: false,
-    };
-    let parse = || jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options).map(drop);
+    let parse = || jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSON_WITH_COMMENTS).map(drop);
     with_stack_for(PARSER_DEPTH, parse).map_err(|error| match error.kind() {
         ParseErrorKind::NestingDepthExceeded => Finding::unchecked(TOO_DEEP),
         kind => Finding::invalid(text, error.range().start, kind),

@@ -5,6 +5,8 @@ pub mod python;
 mod toml;
 mod yaml;
 
+pub use json::JSON_WITH_COMMENTS;
+
 use std::{fmt, path::Path};
 
 use parking_lot::Mutex;

@@ -49,7 +49,8 @@ fn config_gives_every_hardening_flag() {
         scene.root.display(),
         scene.state.display()
     );
-    assert_eq!(arguments.join(" "), wanted);
+    // With a port to publish, `launch -- docker` stands in front.
+    assert_eq!((arguments[0].as_str(), arguments[3..].join(" ")), ("launch", wanted));
 }
 
 #[test]
@@ -96,6 +97,7 @@ fn passed_variables_are_forwarded_by_name_and_never_printed() {
         ("cursor", r#""GH_TOKEN": "${env:GH_TOKEN}""#),
         ("vscode", r#""GH_TOKEN": "${env:GH_TOKEN}""#),
         ("claude-code", r#""GH_TOKEN": "${GH_TOKEN:-}""#),
+        ("gemini-cli", r#""GH_TOKEN": "${GH_TOKEN}""#),
         ("claude-desktop", "Add GH_TOKEN to this entry"),
     ] {
         for place in ["--local", "--image=mine"] {

@@ -11,8 +11,8 @@ use rustix::process::{getgid, getuid};
 
 use super::{
     clients::ServerCommand,
-    draft::{Draft, allowed_folders, path_text},
-    options::Arguments,
+    draft::{Draft, allowed_folders, own_binary, path_text},
+    options::ServerOptions,
     outer_git, packages,
 };
 use crate::{
@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// The `docker run` line for these settings. Creates the state folder, which Docker would give to root.
-pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> Result<ServerCommand> {
+pub fn server(settings: &Settings, arguments: &ServerOptions, draft: &mut Draft) -> Result<ServerCommand> {
     if !arguments.publish.is_empty() && arguments.network.as_deref() == Some("none") {
         return Err(Failure::new("--publish needs a network, and --network none takes it away."));
     }
@@ -69,13 +69,13 @@ pub fn server(settings: &Settings, arguments: &Arguments, draft: &mut Draft) -> 
     }
     // Desktop clients start servers with a bare PATH, and none of these variables.
     let found = if settings::in_container() { None } else { find_program("docker") };
-    let docker = found.unwrap_or_else(|| "docker".into());
-    Ok(ServerCommand {
-        command: path_text(&docker)?,
-        args,
-        env: engine::variables(),
-        forwarded: draft.forwarded.clone(),
-    })
+    let mut command = path_text(&found.unwrap_or_else(|| "docker".into()))?;
+    // Docker starts no second container with the same port, so `launch` leaves out those that are taken.
+    if !arguments.publish.is_empty() && !settings::in_container() {
+        args.splice(..0, ["launch".to_owned(), "--".to_owned(), command]);
+        command = own_binary()?;
+    }
+    Ok(ServerCommand { command, args, env: engine::variables(), forwarded: draft.forwarded.clone() })
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -83,7 +83,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// A release is built with the name under which its image is published.
-fn default_image() -> String {
+pub fn default_image() -> String {
     let published = option_env!("AGENT_WORKSPACE_IMAGE").filter(|name| !name.is_empty());
     variable("AGENT_WORKSPACE_IMAGE").unwrap_or_else(|| published.unwrap_or(env!("CARGO_PKG_NAME")).to_owned())
 }
@@ -94,7 +94,7 @@ fn limits() -> ContainerLimits {
     ContainerLimits { cpus: ContainerLimits::DESKTOP.cpus.min(present), ..ContainerLimits::DESKTOP }
 }
 
-fn container_user(arguments: &Arguments, draft: &mut Draft) -> String {
+fn container_user(arguments: &ServerOptions, draft: &mut Draft) -> String {
     if let Some(user) = &arguments.user {
         return user.clone();
     }

@@ -77,6 +77,10 @@ impl HostFolders {
     fn on_this_machine(settings: &Settings, user: &str, draft: &mut Draft) -> Result<Self> {
         let workspace = Workspace::open(settings)?;
         let state = workspace.state();
+        let folders = Self { project: path_text(workspace.root_path())?, state: path_text(state.path())? };
+        if draft.is_dry_run {
+            return Ok(folders);
+        }
         // Left to Docker, the folder would belong to root.
         let dir = state.open().map_err(|error| Failure::io("create", state.path().display(), &error))?;
         let owner = Stat::of(&dir).ok().map(|stat| stat.uid);
@@ -96,7 +100,7 @@ impl HostFolders {
                 }
             }
         }
-        Ok(Self { project: path_text(workspace.root_path())?, state: path_text(state.path())? })
+        Ok(folders)
     }
 
     /// Inside the image, paths are the host's and may be out of sight. The state goes into a volume unless one is given.
