@@ -1,7 +1,11 @@
-ARG RUST_IMAGE=rust:1.95-slim-bookworm
-ARG PYTHON_IMAGE=python:3.14-slim-bookworm
+ARG RUST_IMAGE=default-rust
+ARG PYTHON_IMAGE=default-python
 # Any Debian-based image, such as rust:1.95-slim-bookworm or node:lts. Its toolchain stays, and our tools are added.
 ARG BASE_IMAGE=${PYTHON_IMAGE}
+
+# Dependabot reads an image only where FROM spells it out.
+FROM rust:1.95-slim-bookworm AS default-rust
+FROM python:3.14-slim-bookworm AS default-python
 
 FROM ${PYTHON_IMAGE} AS python-tools
 RUN python3 -m pip install --no-cache-dir --root-user-action=ignore --prefix /opt/tools uv ruff

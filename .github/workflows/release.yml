@@ -29,7 +29,7 @@ jobs:
       - uses: actions/checkout@v5
       - name: Check that the tag is the crate's version
         run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
-      - uses: docker/login-action@v3
+      - uses: docker/login-action@v4
         with:
           registry: ghcr.io
           username: ${{ github.actor }}
@@ -47,24 +47,57 @@ jobs:
           docker push "$image"
           docker cp "$(docker create "$image"):/app/agent-workspace-mcp" .
           tar czf "agent-workspace-mcp-linux-$ARCH.tar.gz" agent-workspace-mcp LICENSE README.md
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: binary-${{ matrix.arch }}
           path: "*.tar.gz"
 
+  wheel:
+    needs: test
+    strategy:
+      matrix:
+        include:
+          - { target: x86_64-unknown-linux-gnu, runner: ubuntu-24.04, flags: -C target-feature=+crt-static }
+          - { target: aarch64-unknown-linux-gnu, runner: ubuntu-24.04-arm, flags: -C target-feature=+crt-static }
+          - { target: aarch64-apple-darwin, runner: macos-latest, flags: "" }
+    runs-on: ${{ matrix.runner }}
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+      RUSTFLAGS: ${{ matrix.flags }}
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Build the wheel, and try it outside the checkout
+        run: |
+          AGENT_WORKSPACE_IMAGE="ghcr.io/$(echo "$GITHUB_REPOSITORY" | tr '[:upper:]' '[:lower:]'):${GITHUB_REF_NAME#v}"
+          export AGENT_WORKSPACE_IMAGE
+          python3 -m venv "$RUNNER_TEMP/python"
+          PATH=$RUNNER_TEMP/python/bin:$PATH
+          pip install --constraint .ci/requirements.txt maturin
+          # A static binary runs with any glibc.
+          maturin build --release --locked --target "$TARGET" --compatibility manylinux2014 --auditwheel skip --out dist
+          pip install dist/*.whl
+          cd "$(mktemp -d)"
+          agent-workspace-mcp call run_bash '{"command": "echo from a wheel"}' | grep -x 'from a wheel'
+      - uses: actions/upload-artifact@v7
+        with:
+          name: wheel-${{ matrix.target }}
+          path: dist/*.whl
+
   publish:
-    needs: build
+    needs: [build, wheel]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
       packages: write
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           path: dist
           merge-multiple: true
-      - uses: docker/login-action@v3
+      - uses: docker/login-action@v4
         with:
           registry: ghcr.io
           username: ${{ github.actor }}
@@ -80,5 +113,21 @@ jobs:
           jq --arg name "io.github.$GITHUB_REPOSITORY_OWNER/agent-workspace-mcp" \
             --arg version "$version" --arg image "$repository:$version" \
             '.name = $name | .version = $version | .packages[0].identifier = $image' deploy/server.json > dist/server.json
-          (cd dist && sha256sum -- *.tar.gz > SHA256SUMS)
+          (cd dist && sha256sum -- *.tar.gz *.whl > SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" --generate-notes dist/*
+
+  pypi:
+    # The project must first be registered there, with this workflow as its trusted publisher.
+    if: vars.PUBLISH_TO_PYPI == 'true'
+    needs: publish
+    runs-on: ubuntu-24.04
+    environment: pypi
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: wheel-*
+          path: dist
+          merge-multiple: true
+      - uses: pypa/gh-action-pypi-publish@release/v1
