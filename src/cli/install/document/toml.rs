@@ -41,7 +41,17 @@ pub fn edit(text: &str, parents: &[String], key: &str, edit: Edit) -> Option<Str
             item => drop(item.as_array_mut()?.remove(index)),
         },
     }
-    Some(document.to_string() + &comments)
+    let closing = document.trailing().as_str().unwrap_or_default();
+    Some(keep_above_the_addition(closing, text, document.to_string()) + &comments)
+}
+
+/// The comments that closed the `old` text are about what stood before them, not about what is appended.
+fn keep_above_the_addition(closing: &str, old: &str, new: String) -> String {
+    let appended = old.strip_suffix(closing).and_then(|head| new.strip_prefix(head)?.strip_suffix(closing));
+    match appended {
+        Some(appended) if closing.contains('#') && closing.ends_with('\n') => format!("{old}{appended}"),
+        _ => new,
+    }
 }
 
 fn set(table: &mut dyn TableLike, key: &str, value: &Value) {
