@@ -19,6 +19,7 @@ fn is_used_by(subcommand: Option<&str>, setting: &Setting) -> bool {
     let exposes_state = matches!(name, "MCP_ALLOW_READ" | "MCP_ALLOW_WRITE" | "MCP_GIT_DIR");
     match subcommand {
         None => group != "Fleet",
+        Some(_) if name == "MCP_HOST_ROOT" => false,
         Some("fleet") => setting.is_portable() || matches!(group, "HTTP" | "Fleet") || name == "MCP_STATE_DIR",
         Some("call" | "config" | "doctor" | "install") => !matches!(group, "HTTP" | "Fleet"),
         Some("review") => is_basic || opens_history || exposes_state || matches!(name, "MCP_PORT" | "MCP_ALLOW_HOSTS"),

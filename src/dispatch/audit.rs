@@ -57,7 +57,7 @@ pub struct AuditEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     pub duration_ms: f64,
-    /// A page only asked for news, so the entry is logged nowhere.
+    /// A page only asked for news, or a hook told some, so the entry is logged nowhere.
     #[serde(skip)]
     pub is_poll: bool,
 }
@@ -158,7 +158,7 @@ fn now() -> String {
 }
 
 /// Redacts before the final cut, which could leave half a secret that no longer looks like one.
-fn loggable(text: &str, masker: &Masker) -> String {
+pub fn loggable(text: &str, masker: &Masker) -> String {
     let examined = text.floor_char_boundary(4 * MAX_FIELD_BYTES);
     let ellipsis = if examined < text.len() { "…" } else { "" };
     truncate_bytes(&(redact(&masker.mask_part(text, 0..examined)) + ellipsis), MAX_FIELD_BYTES)

@@ -31,6 +31,8 @@ pub struct Caller {
     pub user: Option<User>,
     /// Whether the client shows MCP Apps, and so may call their tools.
     pub shows_app: bool,
+    /// Whether the call may come from one of the client's hooks, and not from its model.
+    pub may_be_hook: bool,
     /// The replies that the client has not read, if the transport can tell.
     pub backlog: Option<Arc<Backlog>>,
     /// Whether the client can put a question to the person.

@@ -25,7 +25,7 @@ use std::{
 };
 
 pub use app::App;
-pub use audit::{Audit, AuditEntry};
+pub use audit::{Audit, AuditEntry, loggable};
 pub use backlog::Backlog;
 use call::CallState;
 pub use call::{Call, Caller, User};
@@ -74,6 +74,8 @@ pub struct Dispatcher<C> {
     pub telemetry: Arc<Telemetry>,
     pub tools: Vec<Tool<C>>,
     app: Option<App<C>>,
+    /// What a client's hooks call. It is listed nowhere.
+    hook_tool: Option<Tool<C>>,
     secrets: Arc<Secrets>,
     max_reply_bytes: Option<u64>,
     thread_shares: Arc<ThreadShares>,
@@ -91,6 +93,7 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             telemetry,
             tools,
             app: None,
+            hook_tool: None,
             secrets: Secrets::off(),
             max_reply_bytes: None,
             thread_shares: Arc::new(ThreadShares::new()),
@@ -109,6 +112,11 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
     #[must_use]
     pub fn with_max_reply_bytes(self, max_reply_bytes: Option<u64>) -> Self {
         Self { max_reply_bytes, ..self }
+    }
+
+    #[must_use]
+    pub fn with_hook_tool(self, tool: Tool<C>) -> Self {
+        Self { hook_tool: Some(tool), ..self }
     }
 
     /// Offers `app`, unless none of the tools that show it is on.
@@ -145,7 +153,8 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
         let is_admitted = self.running.len() <= MAX_CALLS_AT_ONCE;
         let started = Instant::now();
         let app_tool = if caller.shows_app { self.app_tool(name) } else { None };
-        let tool = app_tool.or_else(|| self.tool(name));
+        let hook_tool = self.hook_tool.as_ref().filter(|tool| caller.may_be_hook && tool.name == name);
+        let tool = app_tool.or(hook_tool).or_else(|| self.tool(name));
         let runs_process = tool.is_some_and(|tool| tool.effect == Effect::Runs);
 
         // Before the call too, since it may show a secret file and then delete it.
@@ -205,7 +214,7 @@ impl<C: Send + Sync + 'static> Dispatcher<C> {
             (true, false) => "error",
             (true, true) => "cancelled",
         };
-        entry.is_poll = entry.outcome != "error" && app_tool.is_some_and(|tool| tool.effect == Effect::Reads);
+        entry.is_poll |= entry.outcome != "error" && app_tool.is_some_and(|tool| tool.effect == Effect::Reads);
         // The call that asked is on record already.
         entry.is_poll |= answers.is_some();
         if let (Some(tool), None) = (tool, &answers) {

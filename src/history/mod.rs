@@ -50,5 +50,5 @@ pub use run::*;
 pub use selection::PathSelection;
 pub use session::{History, HistoryUser};
 pub use show::*;
-pub use store::{Evicted, owner::WorkspaceInode};
+pub use store::{Evicted, owner::WorkspaceInode, settle::Adoption};
 pub use versions::Revision;

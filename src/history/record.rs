@@ -16,6 +16,7 @@ use super::{
     notice::Notice,
     scan::{self, Author, Copies, SCAN_TIME, Scan},
     session::{History, LOCK_TIMEOUT, Session},
+    store::settle::Adoption,
 };
 use crate::{
     tree::UntrackedReason,
@@ -122,6 +123,19 @@ impl History {
             // The command's last scan does the same, and reports a fault.
             let _ = self.wait_for_session(&mut notices, scan::catch_up);
             recording.notices.lock().extend(notices);
+        }
+    }
+
+    /// Records what has changed by now, and gives the serial of the newest change. `None` after a fault.
+    pub fn catch_up(&self) -> Option<u64> {
+        let look = |session: &mut Session| scan::catch_up(session).map(|()| session.store.next_serial() - 1);
+        self.wait_for_session(&mut Vec::new(), look).ok()
+    }
+
+    /// Says what `job`, whose writes were not known, has done. After a fault, its changes stay set apart.
+    pub fn settle_job(&self, job: &str, adoption: Option<&Adoption>) {
+        if let Err(error) = self.wait_for_session(&mut Vec::new(), |session| session.store.settle_job(job, adoption)) {
+            tracing::warn!("cannot say whose the changes during {job} are: {error}");
         }
     }
 

@@ -41,6 +41,9 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 const SERVER_INFO_META: &str = "io.modelcontextprotocol/serverInfo";
 
+/// How Claude Code and Codex mark the calls of their models.
+const MODEL_CALL_META: [&str; 2] = ["claudecode/toolUseId", "callId"];
+
 pub struct Handler<C> {
     dispatcher: Arc<Dispatcher<C>>,
     /// What `logging/setLevel` asked for. Until then no log goes to the client.
@@ -237,6 +240,7 @@ impl<C: ServerRole> ServerHandler for Handler<C> {
             user: http.and_then(|http| http.get()).cloned(),
             // Checked only for the page's tools, since it copies the client's capabilities.
             shows_app: self.dispatcher.app_tool(&params.name).is_some() && self.app(&request).is_some(),
+            may_be_hook: http.is_none() && !MODEL_CALL_META.iter().any(|key| request.meta.contains_key(*key)),
             backlog: self.backlog.clone(),
             can_ask: elicitation::is_declared(&request),
             answers: elicitation::answers(&params),

@@ -69,6 +69,7 @@ fn change(change: &Change, state: UndoState, is_accepted: bool, report: Option<&
         "exit_code": change.exit_code,
         "agent": origin.agent().map(|agent| &agent.id),
         "client": origin.agent().map(|agent| &agent.client),
+        "prompt": cause.and_then(|cause| cause.prompt.as_ref()),
         "jobs": origin.as_job.iter().chain(&origin.jobs).collect::<Vec<_>>(),
         "uncertain": origin.uncertainty.map(|uncertainty| match uncertainty {
             Uncertainty::Interrupted => "interrupted",
@@ -100,6 +101,7 @@ pub fn command(command: &CommandRecord, change_id: Option<&String>) -> Value {
         "job": command.job,
         "agent": agent.map(|agent| &agent.id),
         "client": agent.map(|agent| &agent.client),
+        "prompt": command.call.prompt,
         "change": change_id,
     })
 }

@@ -8,7 +8,11 @@ use super::{
     snapshots,
     styled::{Rendered, Style, StyledText},
 };
-use crate::history::{Change, Timeline, UndoState, UntrackedPaths};
+use crate::{
+    history::{Change, Timeline, UndoState, UntrackedPaths},
+    text::escape::{OneLine, truncate_chars},
+    writers::{CallInfo, Prompt},
+};
 
 fn undo_label(state: UndoState) -> &'static str {
     match state {
@@ -28,10 +32,30 @@ fn agent_labels(changes: &[(Change, UndoState)]) -> impl Fn(&Change) -> String +
     }
 }
 
+/// Finds where a list of calls goes on to those of another prompt.
+#[derive(Default)]
+pub struct PromptGroups<'a>(Option<&'a Prompt>);
+
+impl<'a> PromptGroups<'a> {
+    /// The heading that belongs above `call`, with `max_chars` of its prompt. What the person did starts no group.
+    pub fn heading(&mut self, call: Option<&'a CallInfo>, max_chars: usize) -> Option<String> {
+        let prompt = call.filter(|call| call.agent.is_some())?.prompt.as_ref();
+        if std::mem::replace(&mut self.0, prompt) == prompt {
+            return None;
+        }
+        let Some(prompt) = prompt else { return Some("No prompt:".to_owned()) };
+        let words = prompt.text.split_whitespace().collect::<Vec<_>>().join(" ");
+        Some(format!("Prompt: {}", OneLine(truncate_chars(&words, max_chars).as_bytes())))
+    }
+}
+
 pub fn list(timeline: &Timeline) -> Rendered {
-    let mut text = StyledText::default();
+    let (mut text, mut groups) = (StyledText::default(), PromptGroups::default());
     let agent_label = agent_labels(&timeline.changes);
     for (change, state) in &timeline.changes {
+        if let Some(heading) = groups.heading(change.origin.cause.as_ref(), 160) {
+            text.push_line(Style::Plain, &heading);
+        }
         let (agent, undone) = (agent_label(change), undo_label(*state));
         text.push_line(
             Style::Plain,
@@ -64,12 +88,15 @@ pub fn table(Timeline { changes, has_more, reviewed, snapshots, notices }: &Time
             text.push_line(Style::Removed, &format!("{:16}{phrase}", ""));
         }
     };
-    let mut text = StyledText::default();
+    let (mut text, mut groups) = (StyledText::default(), PromptGroups::default());
     let agent_label = agent_labels(changes);
     let first_accepted = changes.iter().position(|(change, _)| change.serial <= *reviewed);
     for (at, ((change, state), counts)) in changes.iter().zip(&counts).enumerate() {
         if first_accepted == Some(at) {
             text.push_line(Style::Faint, "Accepted:");
+        }
+        if let Some(heading) = groups.heading(change.origin.cause.as_ref(), 200) {
+            text.push_line(Style::Strong, &heading);
         }
         start_row(&mut text, &change.id, change.time.to_string(), counts, origin(&change.origin, 200));
         text.push(Style::Faint, &(agent_label(change) + undo_label(*state)));

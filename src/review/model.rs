@@ -110,6 +110,8 @@ pub struct TimelinePiece {
 /// One change on the timeline, or a command that made none.
 #[derive(Debug)]
 pub struct TimelineEntry {
+    /// Stands above it, if it is the newest of a prompt's calls.
+    pub heading: Option<String>,
     /// Of the change.
     pub id: Option<String>,
     pub time: jiff::Timestamp,
@@ -238,8 +240,20 @@ impl Maskable for Decision {
 
 impl Maskable for TimelineEntry {
     fn mask_with(&mut self, masker: &Masker) {
-        let Self { subject, summary, author, command, id: _, time: _, tool: _, exit_code: _, state: _, is_reviewed: _ } =
-            self;
+        let Self {
+            heading,
+            subject,
+            summary,
+            author,
+            command,
+            id: _,
+            time: _,
+            tool: _,
+            exit_code: _,
+            state: _,
+            is_reviewed: _,
+        } = self;
+        heading.mask_with(masker);
         command.mask_with(masker);
         subject.mask_with(masker);
         summary.mask_with(masker);

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::Result,
     history::{Change, CommandEnding, CommandList, CommandRecord, PathSelection, UndoState},
-    render::{commands, notices},
+    render::{commands, notices, timeline::PromptGroups},
     writers::Agent,
 };
 
@@ -46,7 +46,8 @@ impl Reviewer<'_> {
         for (change, state) in listed.changes.iter().filter(|(change, _)| authors.include(change)) {
             let command = change.origin.cause.as_ref().and_then(|cause| by_token.get(&cause.token).copied());
             with_change.extend(command.map(|command| command.call.token));
-            entries.push(((change.serial, 0), of_change(change, *state, command, listed.reviewed)));
+            let entry = of_change(change, *state, command, listed.reviewed);
+            entries.push(((change.serial, 0), change.origin.cause.as_ref(), entry));
         }
         let oldest_serial = match listed.changes.last() {
             Some((oldest, _)) if listed.has_more => oldest.serial,
@@ -54,14 +55,19 @@ impl Reviewer<'_> {
         };
         for command in &commands {
             if !with_change.contains(&command.call.token) && command.after_serial >= oldest_serial {
-                entries.push(((command.after_serial, command.started_ms), of_command(command, listed.reviewed)));
+                let entry = of_command(command, listed.reviewed);
+                entries.push(((command.after_serial, command.started_ms), Some(&command.call), entry));
             }
         }
-        entries.sort_by_key(|(place, _)| Reverse(*place));
+        entries.sort_by_key(|(place, ..)| Reverse(*place));
+        let mut groups = PromptGroups::default();
+        for (_, call, entry) in &mut entries {
+            entry.heading = groups.heading(*call, usize::MAX);
+        }
 
         let has_older = listed.has_more || has_more || entries.len() > end;
         let piece = TimelinePiece {
-            entries: entries.into_iter().take(end).skip(from).map(|(_, entry)| entry).collect(),
+            entries: entries.into_iter().take(end).skip(from).map(|(.., entry)| entry).collect(),
             next: if has_older { Some(end) } else { None },
             is_read_only: self.settings.read_only,
         };
@@ -89,6 +95,7 @@ pub fn command_card(command: &CommandRecord) -> CommandCard {
 fn of_change(change: &Change, state: UndoState, command: Option<&CommandRecord>, reviewed: u64) -> TimelineEntry {
     let call = change.origin.cause.as_ref();
     TimelineEntry {
+        heading: None,
         id: Some(change.id.clone()),
         time: Timestamp::from_second(change.time.seconds()).unwrap_or_default(),
         tool: call.map(|call| call.tool.clone()),
@@ -112,6 +119,7 @@ fn of_change(change: &Change, state: UndoState, command: Option<&CommandRecord>,
 
 fn of_command(command: &CommandRecord, reviewed: u64) -> TimelineEntry {
     TimelineEntry {
+        heading: None,
         id: None,
         time: command.started(),
         tool: Some(command.call.tool.clone()),

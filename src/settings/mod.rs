@@ -51,11 +51,12 @@ impl Setting {
 
     /// Whether it makes sense inside a container too: no host path, no HTTP, no fleet.
     pub fn is_portable(&self) -> bool {
-        const HOST_PATHS: [&str; 7] = [
+        const HOST_PATHS: [&str; 8] = [
             "MCP_GIT_DIR",
             "MCP_GIT_CONFIG",
             "MCP_PACKAGE_CONFIG",
             "WORKSPACE_ROOT",
+            "MCP_HOST_ROOT",
             "MCP_STATE_DIR",
             "MCP_ALLOW_READ",
             "MCP_ALLOW_WRITE",

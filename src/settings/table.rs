@@ -36,6 +36,9 @@ settings! {
     "Workspace" {
         /// The project folder. Default: the current folder, unless that is `/` or your home; `/workspace` in the image
         workspace_root: Option<PathBuf> = "WORKSPACE_ROOT" or "";
+        /// Where the project is on the host, so that a server in a container can follow a client's own edits.
+        /// `install` sets it
+        host_root: Option<PathBuf> = "MCP_HOST_ROOT" or "";
         /// Holds the log, the history, job output and the commands' home. Default: a folder per workspace under the
         /// XDG state folder; in the image `/state` if mounted, else `/workspace/.mcp`
         state_dir: Option<PathBuf> = "MCP_STATE_DIR" or "";

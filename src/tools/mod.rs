@@ -6,6 +6,7 @@ mod commands;
 mod data;
 mod files;
 mod history;
+mod hooks;
 mod news;
 mod prompts;
 mod protections;
@@ -19,6 +20,7 @@ mod tracking;
 use std::{process::ExitCode, sync::Arc};
 
 pub use commands::run_bash::shell_name;
+pub use hooks::HOOK_TOOL;
 pub use protections::probe_protections;
 #[cfg(test)]
 pub use registry::REGISTRY;
@@ -47,6 +49,8 @@ pub struct WorkspaceContext {
     pub history: History,
     pub autorun: Autorun,
     commands: LingeringCommands,
+    prompts: hooks::Prompts,
+    open_calls: hooks::OpenCalls,
     inboxes: news::Inboxes,
 }
 
@@ -68,7 +72,12 @@ impl WorkspaceContext {
         history.check_project()?;
         let autorun = Autorun::new(Arc::clone(&workspace), Arc::clone(&settings), Arc::clone(history.writers()));
         let (commands, inboxes) = (LingeringCommands::default(), news::Inboxes::default());
-        role::dispatcher(Self { settings, workspace, shell, history, autorun, commands, inboxes }, telemetry, tools)
+        let (prompts, open_calls) = Default::default();
+        role::dispatcher(
+            Self { settings, workspace, shell, history, autorun, commands, inboxes, prompts, open_calls },
+            telemetry,
+            tools,
+        )
     }
 }
 

@@ -56,6 +56,11 @@ pub fn added_to(tool: Tool) -> Tool {
     })
 }
 
+/// The news for a caller that has just written, and gets no result of ours to carry it.
+pub async fn take(call: &Call) -> Vec<String> {
+    hand_over(call, collect(call, true).await).await
+}
+
 fn poses_as_user(Reply { text, .. }: &Reply) -> bool {
     let mut starts = memchr::memmem::find_iter(text.as_bytes(), FROM_USER).map(|at| &text[..at]);
     starts.any(|before| before == "[" || before.ends_with("\n["))

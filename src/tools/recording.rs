@@ -10,7 +10,7 @@ use crate::{
     render,
     settings::HistoryMode,
     workspace::ResolvedPath,
-    writers::{Agent, Announcement, CallInfo, Reader, WriterKind},
+    writers::{Agent, Announcement, CallInfo, Prompt, Reader, WriterKind},
 };
 
 /// One file that a call is about to write.
@@ -114,7 +114,7 @@ pub(super) fn is_recorded(call: &Call) -> bool {
 /// `subject` is the call's command or path.
 pub(super) fn cause_of(call: &Call, subject: &str) -> CallInfo {
     let tool = call.entry().tool.clone();
-    CallInfo { agent: agent_of(call), ..CallInfo::new(&tool, subject) }
+    CallInfo { agent: agent_of(call), prompt: prompt_of(call), ..CallInfo::new(&tool, subject) }
 }
 
 /// Who is calling. From now on other agents know that it is connected. It blocks.
@@ -123,4 +123,9 @@ pub fn agent_of(call: &Call) -> Option<Agent> {
     let agent = Agent { id: client.id.clone(), client: client.name.clone() };
     client.keep_while_connected(|| call.history().writers().connect(&agent).ok());
     Some(agent)
+}
+
+/// What the person last asked for, if the client has told. It blocks.
+pub fn prompt_of(call: &Call) -> Option<Prompt> {
+    call.context().prompts.current(call.history().writers())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Tool, WorkspaceContext, prompts::PROMPTS, resources::RESOURCES};
+use super::{Tool, WorkspaceContext, hooks, prompts::PROMPTS, resources::RESOURCES};
 use crate::{
     dispatch::{Dispatcher, Prompt, Resource, ServerRole, Telemetry},
     error::Result,
@@ -18,7 +18,8 @@ pub(super) fn dispatcher(
 ) -> Result<Dispatcher<WorkspaceContext>> {
     let secrets = Secrets::new(&context.workspace, &context.settings)?;
     let max_reply_bytes = context.settings.max_reply_bytes.get();
-    Ok(Dispatcher::new(Arc::new(context), telemetry, tools).with_secrets(secrets).with_max_reply_bytes(max_reply_bytes))
+    let dispatcher = Dispatcher::new(Arc::new(context), telemetry, tools).with_hook_tool(hooks::tool());
+    Ok(dispatcher.with_secrets(secrets).with_max_reply_bytes(max_reply_bytes))
 }
 
 impl ServerRole for WorkspaceContext {
@@ -56,6 +57,8 @@ impl ServerRole for WorkspaceContext {
     async fn shut_down(&self) {
         self.shell.shut_down().await;
         self.commands.conclude_ended();
+        self.open_calls.shut_down(self);
+        self.prompts.shut_down(self.history.writers());
         self.autorun.shut_down();
     }
 }

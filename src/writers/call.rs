@@ -16,6 +16,23 @@ pub struct CallInfo {
     /// `None` for what the person asks at a terminal or on the review page.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<Agent>,
+    /// What the person last asked of that agent, if its client tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<Prompt>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Prompt {
+    /// Tells it from another with the same words.
+    pub id: String,
+    /// Its start, masked.
+    pub text: String,
+}
+
+impl Prompt {
+    pub fn new(text: String) -> Self {
+        Self { id: format!("prompt-{:08x}", fastrand::u32(..)), text }
+    }
 }
 
 /// One connected client.
@@ -43,6 +60,6 @@ impl CallInfo {
     /// `subject` is the call's command or path.
     pub fn new(tool: &str, subject: &str) -> Self {
         let (tool, subject) = (tool.to_owned(), truncate_chars(subject, 2000));
-        Self { token: fastrand::u64(..), tool, subject, undoes: None, agent: None }
+        Self { token: fastrand::u64(..), tool, subject, undoes: None, agent: None, prompt: None }
     }
 }

@@ -6,10 +6,11 @@ mod call;
 mod claims;
 pub mod log;
 mod progress;
+mod prompts;
 mod registry;
 mod roll_call;
 
-pub use call::{Agent, CallInfo, Undoes};
+pub use call::{Agent, CallInfo, Prompt, Undoes};
 pub use claims::{Claims, Trace};
 pub use progress::Reader;
 pub use registry::{Announcement, Writer, WriterKind, Writers};

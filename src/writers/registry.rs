@@ -221,7 +221,7 @@ impl Writers {
         self.state.open().ok()?.open_dir(FOLDER).ok()
     }
 
-    fn make_folder(&self) -> io::Result<Dir> {
+    pub(super) fn make_folder(&self) -> io::Result<Dir> {
         self.state.open()?.own_folder(FOLDER)
     }
 

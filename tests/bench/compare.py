@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from stdio_client import Client
@@ -204,6 +205,31 @@ class Bench:
             )
             self.memory["peak, with history"] = ours.memory_mib("VmHWM")
 
+    def hooks(self) -> None:
+        """Both hooks around one call of a client's own tool, without the call's write."""
+        root, ids = self.repository(self.size), itertools.count()
+        file = root / "package0/module0/file0.py"
+        with closing(self.with_history(self.size)) as ours:
+
+            def around(**call: str) -> float:
+                call |= {"id": str(next(ids)), "cwd": str(root), "project": str(root)}
+                taken = seconds(lambda: ours.call("client_hook", event="PreToolUse", **call))
+                with file.open("a") as appended:
+                    appended.write("\n")
+                taken += seconds(lambda: ours.call("client_hook", event="PostToolUse", **call))
+                return taken
+
+            def status() -> float:
+                return seconds(lambda: run("git", "status", cwd=root))
+
+            for kind, call in (
+                ("command", {"tool": "Bash", "command": "make"}),
+                ("edit", {"tool": "Edit", "file_path": str(file)}),
+            ):
+                name = f"The hooks around a client's own {kind} in {self.size:,} files"
+                report(name, "`git status`", 0.15, 40, partial(around, **call), status)
+                ours.call("show_changes", f"{call['tool']}: ")
+
     def large(self) -> None:
         many = 10 * self.size
         with closing(self.with_history(many)) as ours, closing(self.with_history(self.size)) as usual:
@@ -216,7 +242,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["start", "read", "edit", "search", "first_command", "command"]
+    parts = ["start", "read", "edit", "search", "first_command", "command", "hooks"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--binary", type=Path, help="instead of building the release binary")
     parser.add_argument("--peer", type=Path, help=f"instead of building {PEER}")

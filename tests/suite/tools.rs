@@ -2,6 +2,7 @@
 
 mod commands;
 mod files;
+mod hooks;
 mod resources;
 mod search;
 mod wording;

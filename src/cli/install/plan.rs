@@ -25,7 +25,8 @@ use crate::{
 };
 
 /// These would keep the person from undoing, name what only a container has, or are about the server's own log.
-const SERVER_ONLY: [&str; 5] = ["WORKSPACE_ROOT", "MCP_READ_ONLY", "MCP_GIT_CONFIG", "LOG_LEVEL", "MCP_LOG_FORMAT"];
+const SERVER_ONLY: [&str; 6] =
+    ["WORKSPACE_ROOT", "MCP_HOST_ROOT", "MCP_READ_ONLY", "MCP_GIT_CONFIG", "LOG_LEVEL", "MCP_LOG_FORMAT"];
 
 /// What each file is to hold.
 type Wanted = Vec<(PathBuf, Vec<Addition>)>;
@@ -91,6 +92,9 @@ impl<'a> Plan<'a> {
     fn server(&mut self, client: Client, request: &Request) -> Result<ServerCommand> {
         let mut draft = Draft { is_dry_run: request.is_dry_run, ..Draft::new(self.settings) };
         clients::server_variables(client, self.settings, &mut draft);
+        if clients::has_hooks(client) && request.options.image.is_some() {
+            draft.set("MCP_HOST_ROOT", path_text(&self.installation.root)?);
+        }
         let mut server = config::server_for(client, self.settings, request.options, &mut draft)?;
         request.program.make_lasting(&mut server)?;
         server.env.insert(INSTALLED.to_owned(), "1".into());

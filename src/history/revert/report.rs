@@ -18,7 +18,7 @@ use crate::{
         selection::PathSelection,
     },
     tree::{Diff, RelPath},
-    writers::{Agent, CallInfo},
+    writers::{Agent, CallInfo, Prompt},
 };
 
 pub struct RevertRequest<'a> {
@@ -32,6 +32,7 @@ pub struct RevertRequest<'a> {
     pub authors: Authors,
     /// Who asks. `None` for the person.
     pub agent: Option<Agent>,
+    pub prompt: Option<Prompt>,
     /// For a run: fail if a change newer than this [`RunInfo::newest_serial`] would be taken back.
     pub seen_through: Option<u64>,
     /// Stops it only until its first write, since half of an undo is worse than all of it.
@@ -48,6 +49,7 @@ impl<'a> RevertRequest<'a> {
             partial: false,
             authors: Authors::default(),
             agent: None,
+            prompt: None,
             seen_through: None,
             cancel: CancellationToken::new(),
         }
@@ -55,7 +57,7 @@ impl<'a> RevertRequest<'a> {
 
     /// The revert as a call, with what it is about.
     pub(super) fn call(&self, subject: &str) -> CallInfo {
-        CallInfo { agent: self.agent.clone(), ..CallInfo::new(self.tool, subject) }
+        CallInfo { agent: self.agent.clone(), prompt: self.prompt.clone(), ..CallInfo::new(self.tool, subject) }
     }
 }
 

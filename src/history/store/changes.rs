@@ -186,7 +186,7 @@ impl Store {
         Ok(!own.is_empty())
     }
 
-    fn put_change(&mut self, id: String, serial: u64, origin: Origin, set: &ChangeSet) -> Result<()> {
+    pub(super) fn put_change(&mut self, id: String, serial: u64, origin: Origin, set: &ChangeSet) -> Result<()> {
         let change = Change {
             id,
             serial,
@@ -204,7 +204,7 @@ impl Store {
         self.put(&change)
     }
 
-    fn change_set(&mut self, change: &Change) -> Result<ChangeSet> {
+    pub(super) fn change_set(&mut self, change: &Change) -> Result<ChangeSet> {
         Ok(ChangeSet { diffs: self.diffs(change)?, moves: self.moves(change)?, git: self.git_diff(change)? })
     }
 
@@ -231,7 +231,7 @@ impl Store {
 }
 
 /// What `first` and then `second` amount to.
-fn merge(mut first: ChangeSet, mut second: ChangeSet) -> ChangeSet {
+pub(super) fn merge(mut first: ChangeSet, mut second: ChangeSet) -> ChangeSet {
     // A large file that the first moved, or gave another mode, got its copy only when the second destroyed it.
     let moved = MoveMap::forward(&first.moves);
     for diff in first.diffs.iter_mut().filter(|diff| diff.before.as_ref().is_some_and(Entry::is_uncopied_file)) {

@@ -20,6 +20,7 @@ mod packs;
 mod records;
 mod rescue;
 mod reserve;
+pub mod settle;
 mod snapshots;
 
 use std::{collections::BTreeMap, io, ops::Deref, sync::Arc};

@@ -36,6 +36,7 @@ pub fn older(piece: &Masked<TimelinePiece>) -> Markup {
 fn entry(entry: &TimelineEntry, is_read_only: bool) -> Markup {
     let card = entry.command.as_ref();
     html! {
+        @if let Some(heading) = &entry.heading { li.prompt id={ (id_for(entry)) "-prompt" } { h3 { (heading) } } }
         li.call.muted[entry.tool.is_none() || entry.state.is_some() || entry.is_reviewed].quiet[entry.id.is_none()] id=(id_for(entry)) {
             div {
                 (details_button(entry.id.as_ref(), card))

@@ -12,7 +12,7 @@ use crate::{
     settings::Settings,
     tools::{
         Call, Tool,
-        recording::{agent_of, guarded},
+        recording::{agent_of, guarded, prompt_of},
     },
 };
 
@@ -38,6 +38,7 @@ fn run(call: &Call, Arguments { snapshot_id, paths, dry_run }: Arguments) -> Res
     let request = RevertRequest {
         dry_run,
         agent: agent_of(call),
+        prompt: prompt_of(call),
         cancel: call.caller().cancel.clone(),
         ..RevertRequest::new(NAME, selection)
     };

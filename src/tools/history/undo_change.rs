@@ -12,7 +12,7 @@ use crate::{
     settings::Settings,
     tools::{
         Call, Tool,
-        recording::{agent_of, guarded},
+        recording::{agent_of, guarded, prompt_of},
     },
 };
 
@@ -49,7 +49,15 @@ fn run(call: &Call, arguments: Arguments) -> Result<Reply> {
     let mut except = call.history().writers().connected_agents();
     except.retain(|id| agent.as_ref().is_none_or(|own| own.id != *id));
     let authors = Authors { only: None, except, includes_doubtful: include_jobs };
-    let request = RevertRequest { dry_run, partial, authors, agent, cancel, ..RevertRequest::new(NAME, &selection) };
+    let request = RevertRequest {
+        dry_run,
+        partial,
+        authors,
+        agent,
+        prompt: prompt_of(call),
+        cancel,
+        ..RevertRequest::new(NAME, &selection)
+    };
     let (history, target) = (call.history(), Target::of(change_id.as_deref(), since.as_deref())?);
     let undo = || match target {
         Target::Id(id) => history.undo(Some(id), &request),
