@@ -15,10 +15,12 @@ pub enum DocumentError {
     Encrypted,
     #[error("it is encrypted with a password, or in the Office format from before 2007")]
     EncryptedOrOld,
-    #[error("no page can be read: it is damaged, or its fonts have an encoding that is not supported")]
+    #[error("its text cannot be read: it is damaged, or its fonts do not say what their letters mean")]
     UnreadablePages,
     #[error("its pages hold no text, so it is probably a scan")]
     Scanned,
+    #[error("its last page is {count}")]
+    NoSuchPage { count: usize },
     #[error("it is no Jupyter notebook of format 4, or its JSON is broken")]
     NotANotebook(String),
     #[error("it is a binary file")]
@@ -43,9 +45,9 @@ impl DocumentError {
         match self {
             Self::Damaged(_) => "Get a fresh copy, or pass encoding=\"base64\" for its raw bytes.",
             Self::Encrypted => "Ask the user for a copy without a password.",
-            Self::UnreadablePages => "Try a command such as pdftotext.",
+            Self::UnreadablePages | Self::Scanned => "Give `page` to view a page as a picture.",
+            Self::NoSuchPage { .. } => "Pages count from 1.",
             Self::EncryptedOrOld => "Ask the user for a copy in today's format, without a password.",
-            Self::Scanned => "Turn its pages into images with a command such as pdftoppm and read those, or run OCR.",
             Self::NotANotebook(_) => "Read it without `view`.",
             Self::Binary | Self::TooLarge => "Inspect, split or convert it with a command.",
             Self::Io(_) => "Call again.",

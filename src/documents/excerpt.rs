@@ -23,6 +23,8 @@ pub struct Excerpt {
     pub total: Option<usize>,
     pub notes: Vec<String>,
     pub images: Vec<ScaledImage>,
+    /// What the images are known to show, which can be more than `text`.
+    pub text_in_images: String,
 }
 
 pub(super) struct ExcerptWriter {
@@ -81,6 +83,10 @@ impl ExcerptWriter {
 
     pub fn image(&mut self, image: ScaledImage) {
         self.excerpt.images.push(image);
+    }
+
+    pub fn text_in_image(&mut self, text: String) {
+        self.excerpt.text_in_images = text;
     }
 
     pub fn finish(self) -> Excerpt {

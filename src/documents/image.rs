@@ -34,6 +34,12 @@ pub struct ScaledImage {
     pub shown: Option<(u32, u32)>,
 }
 
+impl ScaledImage {
+    fn new(bytes: &[u8], format: ImageFormat, stored: (u32, u32), shown: Option<(u32, u32)>) -> Self {
+        Self { base64: BASE64_STANDARD.encode(bytes), mime_type: format.to_mime_type().to_owned(), stored, shown }
+    }
+}
+
 /// The format of a file that starts with `head`, if models can see it.
 pub fn format_of(head: &[u8]) -> Option<ImageFormat> {
     use ImageFormat::{Gif, Jpeg, Png, WebP};
@@ -66,25 +72,32 @@ pub fn scale(mut input: impl BufRead + Seek, max_bytes: usize) -> Result<ScaledI
         Some(picture) => picture,
         None => DynamicImage::from_decoder(decoder(&mut input, format)?)?,
     };
-    let finished = |bytes: &[u8], format: ImageFormat, shown| {
-        Ok(ScaledImage {
-            base64: BASE64_STANDARD.encode(bytes),
-            mime_type: format.to_mime_type().to_owned(),
-            stored,
-            shown,
-        })
-    };
     if stored.0.max(stored.1) <= MAX_SIDE_PIXELS && size <= max_bytes as u64 {
         let mut bytes = Vec::new();
         input.rewind()?;
         input.read_to_end(&mut bytes)?;
-        return finished(&bytes, format, None);
+        return Ok(ScaledImage::new(&bytes, format, stored, None));
     }
 
     if picture.width().max(picture.height()) > MAX_SIDE_PIXELS {
         picture = picture.thumbnail(MAX_SIDE_PIXELS, MAX_SIDE_PIXELS);
     }
     picture.apply_orientation(orientation);
+    encode(picture, format, stored, max_bytes)
+}
+
+/// A picture that was drawn here, and has no transparency.
+pub(super) fn of_pixels(picture: DynamicImage) -> Result<ScaledImage, DocumentError> {
+    let size = (picture.width(), picture.height());
+    encode(picture, ImageFormat::Png, size, MAX_IMAGE_BYTES)
+}
+
+fn encode(
+    mut picture: DynamicImage,
+    format: ImageFormat,
+    stored: (u32, u32),
+    max_bytes: usize,
+) -> Result<ScaledImage, DocumentError> {
     // PNG keeps the text in a screenshot sharp, where it fits.
     let mut format = if format == ImageFormat::Jpeg { format } else { ImageFormat::Png };
     loop {
@@ -95,7 +108,7 @@ pub fn scale(mut input: impl BufRead + Seek, max_bytes: usize) -> Result<ScaledI
             JpegEncoder::new_with_quality(&mut encoded, 80).encode_image(&on_white(&picture))?;
         }
         if encoded.len() <= max_bytes {
-            return finished(&encoded, format, Some((picture.width(), picture.height())));
+            return Ok(ScaledImage::new(&encoded, format, stored, Some((picture.width(), picture.height()))));
         } else if format == ImageFormat::Jpeg {
             let side = picture.width().max(picture.height()) * 2 / 3;
             picture = picture.thumbnail(side, side);

@@ -7,15 +7,14 @@ mod excerpt;
 mod grammar;
 pub mod image;
 mod notebook;
+mod office;
 mod outline;
 mod pdf;
 pub mod syntax;
-mod word;
-mod workbook;
 
 use std::{
     fs::File,
-    io::{BufReader, Read, Seek},
+    io::{Read, Seek},
     path::Path,
 };
 
@@ -32,6 +31,8 @@ use crate::text::{document::Document, encoding};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TextView {
     Pdf,
+    /// One page, counted from 1, with its picture.
+    PdfPage(usize),
     Workbook,
     Word,
     Cells,
@@ -62,7 +63,7 @@ impl TextView {
         match self {
             Self::Outline(_) => 8 << 20,
             Self::Cells => 64 << 20,
-            Self::Pdf | Self::Workbook | Self::Word => 128 << 20,
+            Self::Pdf | Self::PdfPage(_) | Self::Workbook | Self::Word => 128 << 20,
         }
     }
 
@@ -82,9 +83,10 @@ impl TextView {
     fn write(self, mut file: &File, out: &mut ExcerptWriter) -> Result<(), DocumentError> {
         file.rewind()?;
         match self {
-            Self::Pdf => pdf::write(&read_all(file)?, out),
-            Self::Workbook => workbook::write(open_package(file)?, out),
-            Self::Word => word::write(open_package(file)?, out),
+            Self::Pdf => pdf::write(read_all(file)?, out),
+            Self::PdfPage(number) => pdf::write_page(read_all(file)?, number, out),
+            Self::Workbook => office::workbook::write(file, out),
+            Self::Word => office::word::write(file, out),
             Self::Cells => notebook::write(&as_text(&read_all(file)?)?, out),
             Self::Outline(kind) => outline::write(kind, &as_text(&read_all(file)?)?, out),
         }
@@ -93,13 +95,6 @@ impl TextView {
 
 /// How Office's older formats start, and its newer ones when they have a password.
 const COMPOUND_FILE_SIGNATURE: &[u8] = b"\xd0\xcf\x11\xe0";
-
-fn open_package(mut file: &File) -> Result<BufReader<&File>, DocumentError> {
-    let mut signature = [0; 4];
-    file.read_exact(&mut signature).map_err(DocumentError::damaged)?;
-    file.rewind()?;
-    if signature == COMPOUND_FILE_SIGNATURE { Err(DocumentError::EncryptedOrOld) } else { Ok(BufReader::new(file)) }
-}
 
 fn read_all(mut file: &File) -> Result<Vec<u8>, DocumentError> {
     let mut bytes = Vec::new();

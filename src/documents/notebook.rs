@@ -12,7 +12,7 @@ use super::{
     excerpt::ExcerptWriter,
     image::{self, MAX_IMAGE_BYTES},
 };
-use crate::text::{escape::truncate_bytes, notebook::MultilineText};
+use crate::text::{escape::truncate_bytes, notebook::MultilineText, syntax::with_finite_numbers};
 
 /// They share the size that one image may have.
 const MAX_IMAGES: usize = 6;
@@ -55,7 +55,8 @@ impl CellOutput<'_> {
 }
 
 pub fn write(text: &str, out: &mut ExcerptWriter) -> Result<(), DocumentError> {
-    let notebook: Notebook<'_> = serde_json::from_str(text)
+    let text = with_finite_numbers(text);
+    let notebook: Notebook<'_> = serde_json::from_str(&text)
         .map_err(|error| DocumentError::NotANotebook(truncate_bytes(&error.to_string(), 200)))?;
     if notebook.cells.is_empty() {
         out.note("the notebook has no cells");

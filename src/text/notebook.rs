@@ -10,6 +10,7 @@ use super::{
     edit::{AppliedEdit, Edit, EditError},
     encoding::Charset,
     lines,
+    syntax::with_finite_numbers,
 };
 
 /// Stands on a line of its own between two cells, so that no match spans them. Unicode reserves it for such use.
@@ -63,7 +64,7 @@ impl<'a> CellSources<'a> {
             #[serde(borrow)]
             source: &'a RawValue,
         }
-        let text = file.text();
+        let text = &*with_finite_numbers(file.text());
         let (mut stored, mut joined) = (Vec::new(), String::new());
         for RawCell { source } in serde_json::from_str::<RawNotebook>(text).ok()?.cells {
             let start = source.get().as_ptr().addr() - text.as_ptr().addr();

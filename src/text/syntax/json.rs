@@ -1,5 +1,7 @@
 //! JSON, JSON with comments, and JSON Lines.
 
+use std::borrow::Cow;
+
 use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, errors::ParseErrorKind, tokens::Token};
 use serde::de::IgnoredAny;
 
@@ -40,6 +42,31 @@ pub fn may_hold_comments(path: &str) -> bool {
 
 pub fn check(text: &str) -> Result<(), Finding> {
     check_part(text, 0, text)
+}
+
+pub fn check_notebook(text: &str) -> Result<(), Finding> {
+    let json = with_finite_numbers(text);
+    check_part(text, 0, &json).and_then(|()| check_keys(&json))
+}
+
+/// `text` with a number of the same length for each `NaN` and `Infinity`, which Python writes and JSON lacks.
+pub fn with_finite_numbers(text: &str) -> Cow<'_, str> {
+    let (mut finite, mut at, mut is_in_string) = (Cow::Borrowed(text), 0, false);
+    if !text.contains("NaN") && !text.contains("Infinity") {
+        return finite;
+    }
+    while let Some(rest) = text.as_bytes().get(at..).filter(|rest| !rest.is_empty()) {
+        match rest[0] {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' if is_in_string => at += 1,
+            _ if is_in_string => {}
+            _ if rest.starts_with(b"NaN") => finite.to_mut().replace_range(at..at + 3, "0.0"),
+            _ if rest.starts_with(b"Infinity") => finite.to_mut().replace_range(at..at + 8, "0.000000"),
+            _ => {}
+        }
+        at += 1;
+    }
+    finite
 }
 
 pub fn check_lines(text: &str) -> Result<(), Finding> {

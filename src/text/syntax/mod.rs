@@ -9,6 +9,7 @@ pub use json::JSON_WITH_COMMENTS;
 
 use std::{fmt, path::Path};
 
+pub use json::with_finite_numbers;
 use parking_lot::Mutex;
 
 use super::lines;
@@ -19,6 +20,8 @@ pub enum Format {
     Json,
     JsonWithComments,
     JsonLines,
+    /// JSON as Python writes it, with `NaN`.
+    Notebook,
     Toml,
     Yaml,
 }
@@ -99,8 +102,9 @@ impl Format {
             "py" | "pyi" | "pyw" => Self::Python,
             "jsonc" | "code-workspace" | "code-snippets" => Self::JsonWithComments,
             "json" if json::may_hold_comments(&path) => Self::JsonWithComments,
-            "json" | "ipynb" | "geojson" | "topojson" | "jsonld" | "webmanifest" | "har" | "avsc" | "gltf"
-            | "sarif" | "tfstate" => Self::Json,
+            "ipynb" => Self::Notebook,
+            "json" | "geojson" | "topojson" | "jsonld" | "webmanifest" | "har" | "avsc" | "gltf" | "sarif"
+            | "tfstate" => Self::Json,
             "jsonl" | "ndjson" | "geojsonl" => Self::JsonLines,
             "toml" => Self::Toml,
             "yaml" | "yml" => Self::Yaml,
@@ -118,6 +122,7 @@ impl Format {
             Self::Json => json::check(text).and_then(|()| json::check_keys(text)),
             Self::JsonWithComments => json::check_with_comments(text).and_then(|()| json::check_keys(text)),
             Self::JsonLines => json::check_lines(text).and_then(|()| json::check_keys(text)),
+            Self::Notebook => json::check_notebook(text),
             Self::Toml => toml::check(text),
             Self::Yaml => yaml::check(text),
         }
@@ -128,7 +133,7 @@ impl fmt::Display for Format {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::Python => "Python",
-            Self::Json | Self::JsonWithComments => "JSON",
+            Self::Json | Self::JsonWithComments | Self::Notebook => "JSON",
             Self::JsonLines => "JSON Lines",
             Self::Toml => "TOML",
             Self::Yaml => "YAML",

@@ -45,8 +45,8 @@ impl DocumentJob {
         let (cpu_seconds, base_mib, bytes_per_byte) = match self {
             Self::CheckSyntax(_) => (5, 32, 100),
             Self::Read(TextView::Outline(_), _) => (10, 32, 100),
+            Self::ScaleImage | Self::Read(TextView::PdfPage(_), _) => (60, 640, 1),
             Self::Read(..) => (30, 256, 8),
-            Self::ScaleImage => (60, 640, 1),
         };
         WorkerLimits { cpu_seconds: cpu_seconds + (size >> 19), memory_bytes: (base_mib << 20) + size * bytes_per_byte }
     }

@@ -23,6 +23,7 @@ use crate::{
         encoding::Charset,
         escape::escape_name,
         notebook::{CellSources, is_notebook_name},
+        syntax::with_finite_numbers,
     },
     tools::Call,
     workspace::ResolvedPath,
@@ -145,7 +146,7 @@ fn unmask(masker: &Masker, bytes: &[u8], charset: Charset, edits: &mut [Numbered
 }
 
 fn is_json(bytes: &[u8], charset: Charset) -> bool {
-    serde_json::from_str::<IgnoredAny>(&charset.decode(bytes).text).is_ok()
+    serde_json::from_str::<IgnoredAny>(&with_finite_numbers(&charset.decode(bytes).text)).is_ok()
 }
 
 /// What an edit is matched against. Only a notebook has a choice.

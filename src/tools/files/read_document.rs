@@ -9,7 +9,7 @@ use super::{
 use crate::{
     dispatch::{ImageBlock, Reply},
     documents::{
-        DocumentError, LineWindow, TextView,
+        DocumentError, Excerpt, LineWindow, TextView,
         image::{MAX_IMAGE_FILE_BYTES, ScaledImage},
     },
     error::{Failure, Result},
@@ -31,10 +31,10 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
         .hint("Split, shrink or convert it with a command."));
     }
     let what = format!("Reading '{place}'");
-    let input = (opened.file.try_clone().map_err(|error| Failure::io("read", place, &error))?, size);
+    let input = || opened.file.try_clone().map(|file| (file, size)).map_err(|error| Failure::io("read", place, &error));
     let mut shown = Shown { lines: ALL_LINES, as_cells: false, encoding: None };
     let reply = match rendering {
-        Rendering::Image => match document_jobs::scale_image(call, &what, input).await? {
+        Rendering::Image => match document_jobs::scale_image(call, &what, input()?).await? {
             Ok(image) => image_reply(&opened, image),
             Err(DocumentError::Damaged(_)) => return Err(opened.binary_failure(", damaged or incomplete")),
             Err(error) => return Err(failure(&opened, "an image", &error)),
@@ -43,8 +43,20 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
             // A line that is cut must reach far enough past the cut to show whether that splits a secret.
             let max_bytes = request.max_bytes.max(opened.masker.longest_value_bytes());
             let window = LineWindow { offset: request.offset, max_lines: request.max_lines, max_bytes };
-            let excerpt = document_jobs::read_view(call, &what, input, view, window).await?;
-            let excerpt = excerpt.map_err(|error| failure(&opened, described(view), &error))?;
+            let mut excerpt = document_jobs::read_view(call, &what, input()?, view, window).await?;
+            if let Err(cause @ (DocumentError::Scanned | DocumentError::UnreadablePages)) = excerpt {
+                let window = LineWindow { offset: 0, max_lines: 1, ..window };
+                let first = document_jobs::read_view(call, &what, input()?, TextView::PdfPage(1), window).await?;
+                excerpt = first.map(|first| Excerpt { has_more: false, total: None, ..first });
+                if excerpt.is_ok() {
+                    call.note(format!("{cause}; this is page 1 as a picture, and `page` gives another"));
+                }
+            }
+            let mut excerpt = excerpt.map_err(|error| failure(&opened, described(view), &error))?;
+            if opened.masker.mask(&excerpt.text_in_images) != excerpt.text_in_images {
+                excerpt.images.clear();
+                call.note("the picture is left out, since it would show a secret");
+            }
             let start = PageStart::After(excerpt.skipped);
             // The worker knows no secrets, and has shortened signatures and outputs.
             let mut page = request.page(&opened.masker.mask_all(excerpt.text), start, &opened.masker);
@@ -52,7 +64,7 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
             request.add_notes(call, &page, start, excerpt.total);
             shown.as_cells = matches!(view, TextView::Cells);
             // The lines of a view are not those of its file.
-            if matches!(view, TextView::Outline(_)) || page.whole_lines(start) != ALL_LINES {
+            if matches!(view, TextView::Outline(_) | TextView::PdfPage(_)) || page.whole_lines(start) != ALL_LINES {
                 shown.lines = 0..0;
             }
             for note in excerpt.notes {
@@ -67,7 +79,7 @@ pub async fn read(call: &Call, opened: OpenedFile, rendering: Rendering) -> Resu
 
 fn described(view: TextView) -> &'static str {
     match view {
-        TextView::Pdf => "a PDF",
+        TextView::Pdf | TextView::PdfPage(_) => "a PDF",
         TextView::Workbook => "an Excel workbook",
         TextView::Word => "a Word document",
         TextView::Cells => "cells",

@@ -50,6 +50,8 @@ struct Arguments {
     encoding: Option<String>,
     /// outline: definitions or headings with their lines. cells: a notebook
     view: Option<ViewName>,
+    /// Of a PDF: that page's picture and text
+    page: Option<usize>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -101,6 +103,14 @@ fn read(call: &Call, arguments: &Arguments, opened: OpenedFile) -> Result<ReadSt
     };
     let OpenedFile { place, head, .. } = &opened;
     let label = arguments.encoding.as_deref().unwrap_or_default().trim().to_ascii_lowercase();
+    // Some models fill in every argument, with 0 or 1.
+    if let Some(number @ 1..) = arguments.page {
+        if TextView::of_document(place.path(), head) == Some(TextView::Pdf) && label != "base64" {
+            return Ok(ReadStep::InWorker(opened, Rendering::Lines(TextView::PdfPage(number), request(usize::MAX))));
+        } else if number > 1 {
+            return Err(Failure::new("`page` is only for viewing a PDF.").hint("Give `offset` to read further on."));
+        }
+    }
     let view = match arguments.view.unwrap_or(ViewName::Text) {
         ViewName::Text => None,
         ViewName::Cells => Some(TextView::Cells),
