@@ -15,7 +15,7 @@ use crate::{
     guard::autorun::AutorunPaths,
     history::{Authors, DiffSubject, FileDiff, History, PathSelection, git::GitMoveKind},
     text::escape::OneLine,
-    workspace::{git::read_small_file, policy::AUTORUN_AT_ROOT},
+    workspace::{autorun_rules::rule_match, git::read_small_file},
 };
 
 /// Those that making a commit runs.
@@ -79,7 +79,7 @@ pub fn check_untouched(history: &History, hooks: &[Vec<u8>]) -> Result<()> {
         }
     }
     let autorun = AutorunPaths::read(history.workspace());
-    let is_gits = |path: &Path| autorun.contains(path) && !AUTORUN_AT_ROOT.iter().any(|rule| path.starts_with(rule));
+    let is_gits = |path: &Path| autorun.contains(path) && rule_match(path).is_none();
     let is_run = |file: &&FileDiff| {
         let is_managers = MANAGERS_FILES.iter().any(|start| file.path.split().1.starts_with(start.as_bytes()));
         is_gits(file.path.as_path())

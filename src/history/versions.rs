@@ -9,7 +9,7 @@ use super::{
     store::{Store, unless_damaged},
 };
 use crate::{
-    tree::Entry,
+    tree::{Entry, RelPath},
     writers::log::{Place, Root},
 };
 
@@ -22,6 +22,13 @@ pub struct Revision<T> {
 }
 
 impl History {
+    /// Every `.git` in the workspace that the last scan knew of.
+    pub fn git_paths(&self) -> Vec<RelPath> {
+        let found =
+            self.wait_for_session(&mut Vec::new(), |session| Ok(session.store.index.git_paths().cloned().collect()));
+        found.unwrap_or_default()
+    }
+
     /// For each of `files`, its changes up to this moment, oldest first, or `None` if they are not recorded. `read`
     /// gets a file's index and one of its versions.
     pub fn revisions<T>(&self, files: &[Place], read: impl Fn(usize, &[u8]) -> T) -> Vec<Option<Vec<Revision<T>>>> {

@@ -62,7 +62,8 @@ impl Reviewer<'_> {
             fold: None,
             runs_by_itself: false,
         });
-        let details = ChangeDetails { git_moves: Vec::new(), files: cards.collect(), omitted_files: omitted.len() };
+        let details =
+            ChangeDetails { output: None, git_moves: Vec::new(), files: cards.collect(), omitted_files: omitted.len() };
         Ok(html::commits::body(&self.masked(details), CardList::Change(id)))
     }
 

@@ -1,5 +1,6 @@
-//! The hosts that the person's own secret files, lock files and git remotes name. A command that has opened a secret
-//! file may still reach those. History says which ones a call wrote there, and they do not count.
+//! The hosts that the person's own secret files, lock files, git remotes and package indexes name. A command that has
+//! opened a secret file may still reach those.
+//! History says which ones a call wrote there, and they do not count.
 
 mod formats;
 
@@ -51,7 +52,7 @@ pub fn named_by_person(settings: &Settings, history: &History, secrets: &Secrets
     let found = find_files(history, secrets, repository.as_ref()).into_iter();
     let sources = found.filter_map(|(path, format)| Source::read(path, format, secrets, workspace));
 
-    let (mut named, mut writable, mut places) = (Hosts::new(), Vec::new(), Vec::new());
+    let (mut named, mut writable, mut places) = (workspace.package_config().hosts(), Vec::new(), Vec::new());
     for source in sources.filter(|source| !source.hosts.is_empty()) {
         match place_of(&source.real_path, workspace.root_path(), outer_git) {
             _ if !can_commands_write(settings, workspace, &source.real_path) => named.extend(source.hosts),
@@ -111,7 +112,7 @@ fn find_files(history: &History, secrets: &Secrets, repository: Option<&Reposito
         let paths = entries.into_iter().map(|(name, _)| folder.join(name));
         locks.get_mut().extend(paths.filter(|path| formats::is_lock_file(path)));
     }
-    let git_folders = history.git_paths().into_iter().map(|path| root.join(path));
+    let git_folders = history.git_paths().into_iter().map(|path| root.join(path.as_path()));
     let configs = git_folders.chain(repository.map(|it| it.common_dir.clone())).map(|folder| folder.join("config"));
     let mut files: Vec<_> = configs.map(|path| (path, Format::GitConfig)).collect();
     files.extend(locks.into_inner().into_iter().map(|path| (path, Format::Lock)));

@@ -19,7 +19,7 @@ use std::{ffi::OsStr, io::Read, path::Path};
 pub use drivers::required_filters;
 pub use folders::{MAX_GIT_FOLDER_DEPTH, OuterRepository, open_folder, submodule_folders, worktree_folders};
 use gix_config::file::Metadata;
-pub use graph::{Commit, CommitGraph, TreeChange, TreeEntry};
+pub use graph::{Commit, CommitGraph, TreeEntry};
 pub use head::Head;
 pub use index_reader::IndexReader;
 pub use layout::{RepositoryKind, RepositoryLayout, dangling_git_dir, is_git_dir};

@@ -218,7 +218,7 @@ impl Watcher {
                 Decision::Fail(error) => Err(error),
                 Decision::Skip => Ok(NotificationAnswer::Done),
                 Decision::Open { descriptor, close_on_exec } => {
-                    Ok(NotificationAnswer::Descriptor { descriptor, close_on_exec })
+                    Ok(NotificationAnswer::Descriptor { descriptor, close_on_exec, number: None })
                 }
             };
             self.release(&call, answer);
