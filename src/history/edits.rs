@@ -46,6 +46,7 @@ impl History {
             let befores: Vec<_> = edits.iter().map(|edit| edit.before.map(HashedBytes::new)).collect();
             let mut linked = Vec::new();
             for (path, before) in paths.iter().zip(&befores) {
+                scan::meet_repositories(session, path, deadline)?;
                 let Some(before) = before else {
                     scan::run(session, &scan_of(path, Author::Unknown, deadline))?;
                     continue;
@@ -98,6 +99,7 @@ impl History {
     ) -> (Result<T, E>, Vec<Notice>) {
         let top = RelPath::from(top);
         let prepare = |session: &mut Session, deadline| {
+            scan::meet_repositories(session, &top, deadline)?;
             let mut untracked = scan::run(session, &scan_of(&top, Author::Unknown, deadline))?.untracked;
             doomed.iter().try_for_each(|path| preserve(session, &RelPath::from(*path), Room::Make))?;
             if let Some(Entry::Skipped(reason)) = session.store.index.state(&top) {

@@ -144,6 +144,26 @@ pub fn record_moves(session: &mut Session, moves: &[Move], cause: &CallInfo) -> 
     Scanner::new(session, &Scan::of_changes(Author::Exactly(cause), None)).record_git()
 }
 
+/// Looks at the repositories around `path`, unless history knows them. Otherwise it would miss what the person commits
+/// between a file tool's write and the first whole scan.
+pub fn meet_repositories(session: &mut Session, path: &RelPath, deadline: Option<Instant>) -> Result<()> {
+    if session.store.is_compared() {
+        return Ok(());
+    }
+    let scan = |top| Scan { top, copies: Copies::Changed, ..Scan::of_all(Author::Unknown, deadline) };
+    for folder in path.as_path().ancestors().skip(1) {
+        let top = RelPath::from(folder.join(".git").as_path());
+        if session.store.index.state(&top).is_none() && session.copy.stat(&top).is_some() {
+            run(session, &scan(top))?;
+        }
+    }
+    let has_outer = session.store.git.repositories().any(|(_, repository)| repository.folder.inside().is_none());
+    if !has_outer && session.copy.outer_repository().is_some() {
+        Scanner::new(session, &scan(RelPath::default())).record_git()?;
+    }
+    Ok(())
+}
+
 /// Records what has changed since the last call, without evicting the change that an undo would take.
 pub fn to_look(session: &mut Session) -> Result<()> {
     if session.copy.coverage.policy.automatic {
