@@ -28,7 +28,9 @@ pub fn update_index(
 ) -> Result<()> {
     let mut entries = Entries::new();
     for (path, present) in objects.staged_against(new)? {
-        let (head, staged) = basis.staged.get(&path).map_or((old, present), |before| (before.head, before.entry));
+        let before = basis.staged.get(&path);
+        let head = before.map_or(old, |before| before.head);
+        let staged = before.and_then(|before| before.replaced).map_or(present, |replaced| replaced.entry);
         let (base, committed) = (objects.entry(head, &path)?, objects.entry(new, &path)?);
         let mut merged = objects.merge([base, committed, staged])?;
         if !merged.is_clean && is_left_by_a_call(history, objects, &path, staged)? {

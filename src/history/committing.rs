@@ -88,7 +88,9 @@ impl History {
             };
             basis.add_committed_files(session);
             let own = own_repository(session).map(|(folder, _)| folder);
-            if let Some(trail) = Trail::all(session, &range)?.iter().find(|trail| Some(&trail.folder) == own.as_ref()) {
+            if let Some(trail) =
+                Trail::all(session, &range)?.iter_mut().find(|trail| Some(&trail.folder) == own.as_ref())
+            {
                 basis.add_moves_in_git(session, trail, &range)?;
             }
             Ok(basis)
@@ -165,10 +167,11 @@ impl CommitBasis {
         }
     }
 
-    fn add_moves_in_git(&mut self, session: &mut Session, trail: &Trail, range: &ChangeRange) -> Result<()> {
+    fn add_moves_in_git(&mut self, session: &mut Session, trail: &mut Trail, range: &ChangeRange) -> Result<()> {
         self.head_moves = trail.head_moves(range);
         self.staged = staged_before(session.store, trail, range)?;
-        let removed = self.staged.iter().filter(|(_, staged)| staged.is_removed && staged.entry.is_some());
+        let is_removed = |staged: &StagedBefore| staged.replaced.is_some_and(|it| it.is_removed && it.entry.is_some());
+        let removed = self.staged.iter().filter(|(_, staged)| is_removed(staged));
         self.untracked = removed.filter_map(|(path, _)| trail.in_workspace(path)).collect();
         self.untracked.retain(|path| session.copy.stat(path).is_some());
         for change in range.of(Attribution::Call) {

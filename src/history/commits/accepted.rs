@@ -194,18 +194,19 @@ fn with_committed_lines(
     let is_same = |one: usize, other: usize| !differ(states[one].as_ref(), states[other].as_ref());
     for at in 0..states.len() {
         let (is_after, later) = (at % 2 == 1, states.len() - 1 - at);
-        // The commit was made from what the last change left.
-        if is_after && (later == 0 || (later == 1 && is_same(at, at + 1))) {
-            continue;
-        }
+        let is_last = is_after && (later == 0 || (later == 1 && is_same(at, at + 1)));
         // Only the ends of an unbroken row of changes count.
-        if at > 0 && is_same(at, if is_after { at + 1 } else { at - 1 }) {
+        if at > 0 && !is_last && is_same(at, if is_after { at + 1 } else { at - 1 }) {
             new[at] = new[at - 1].clone();
             continue;
         }
         let state = PathVersion::stored(states[at].as_ref());
         let merged = merge_versions(objects, [base, &state, committed])?;
         if merged.conflict.is_some() {
+            // The commit was made from what the last change left, so there the person has reworded the calls' lines.
+            if is_last {
+                continue;
+            }
             return Ok(None);
         }
         if merged.version.differs_from(&state) {

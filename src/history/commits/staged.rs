@@ -22,18 +22,35 @@ const MAX_PATH_BYTES: usize = 4096;
 pub struct StagedBefore {
     /// What was checked out at the time.
     pub head: Option<ObjectId>,
+    /// `None` if calls have left the entry as it was, and only committed it.
+    pub replaced: Option<ReplacedEntry>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ReplacedEntry {
     pub entry: Option<TreeEntry>,
     /// Whether calls have taken it out of the index.
     pub is_removed: bool,
 }
 
-/// By its path in the work tree, each entry that calls were the last to change. None if an index cannot be read.
-pub fn staged_before(store: &mut Store, trail: &Trail, range: &ChangeRange) -> Result<BTreeMap<Vec<u8>, StagedBefore>> {
+/// By its path in the work tree, each entry that calls were the last to change or commit. None if an index cannot be
+/// read.
+pub fn staged_before(
+    store: &mut Store,
+    trail: &mut Trail,
+    range: &ChangeRange,
+) -> Result<BTreeMap<Vec<u8>, StagedBefore>> {
     let mut staged = BTreeMap::new();
     let Some(repository) = store.git.get(trail.id) else { return Ok(staged) };
     let id_bytes = hash_kind_of(&mut store.objects, &repository.files)?.len_in_bytes();
     for step in &trail.steps {
         let whose = range.0[step.at].1;
+        let first = StagedBefore { head: step.before.commit, replaced: None };
+        if let (Attribution::Call, Some(tip)) = (whose, step.after.commit.filter(|it| Some(*it) != first.head)) {
+            for change in trail.graph.changes(first.head, tip) {
+                staged.entry(change.path).or_insert(first);
+            }
+        }
         let Some(index) = &step.index else { continue };
         if whose == Attribution::Cancelled || (whose != Attribution::Call && staged.is_empty()) {
             continue;
@@ -45,9 +62,9 @@ pub fn staged_before(store: &mut Store, trail: &Trail, range: &ChangeRange) -> R
         };
         for path in before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)) {
             if whose == Attribution::Call {
-                let first =
-                    StagedBefore { head: step.before.commit, entry: before.get(path).copied(), is_removed: false };
-                staged.entry(path.clone()).or_insert(first).is_removed = !after.contains_key(path);
+                let replaced = &mut staged.entry(path.clone()).or_insert(first).replaced;
+                let entry = replaced.map_or(before.get(path).copied(), |earlier| earlier.entry);
+                *replaced = Some(ReplacedEntry { entry, is_removed: !after.contains_key(path) });
             } else {
                 staged.remove(path);
             }
