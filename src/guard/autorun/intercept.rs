@@ -145,13 +145,20 @@ impl Interceptor<'_> {
             return None;
         }
         let is_guarded = self.is_guarded(to) || (stat.kind == FileKind::Link && self.leads_to_guarded(to));
-        if !is_guarded || self.stat(to).is_some_and(|stat| stat.kind == FileKind::Dir) {
+        // As when `sed -i` renames its temporary file in the folder of hooks to a sample's name.
+        let frees_draft = !is_guarded && moves && self.draft(from).is_some() && self.lookout.drafts[from].is_stand_in;
+        if !(is_guarded || frees_draft) || self.stat(to).is_some_and(|stat| stat.kind == FileKind::Dir) {
             return None;
         }
         if matches!(content, Content::Opaque { .. }) {
             return Some(Detour::CrossDevice);
         }
-        self.begin(to, content)?;
+        if frees_draft {
+            self.log_begun(to);
+            HeldFileWriter { roots: self.roots, id: "" }.write(to, Some(&content)).ok()?;
+        } else {
+            self.begin(to, content)?;
+        }
         if moves {
             self.log_begun(from);
             self.lookout.drafts.remove(from);
