@@ -17,7 +17,7 @@ use crate::{
     cli::config::{Client, Draft, NAME},
     error::Result,
     fs::host,
-    limits::MAX_TIMEOUT,
+    limits::{MAX_REPLY_TEXT_BYTES, MAX_TIMEOUT},
     settings::{Settings, Toolset},
     shell::find_program,
     workspace::git::RepositoryLayout,
@@ -51,6 +51,10 @@ const GEMINI_TOOLS: [&str; 9] = [
     "WriteFileTool",
     "LSTool",
 ];
+
+/// Codex counts four bytes as a token, and by default cuts a result at 12,000 bytes for a model that it does not know.
+/// This leaves room for its escapes.
+const CODEX_RESULT_TOKENS: usize = MAX_REPLY_TEXT_BYTES / 2;
 
 /// When a command goes on as a job, in a client that waits.
 const REPLY_WITHIN_SECONDS: &str = "60";
@@ -158,7 +162,10 @@ pub fn other_settings(
             ],
             json!({"permissions": {"deny": CLAUDE_CODE_TOOLS}}),
         ),
-        Client::Codex => (vec![hooks::for_codex(keeps_built_in_tools)], codex_tools_off()),
+        Client::Codex => (
+            vec![json!({"tool_output_token_limit": CODEX_RESULT_TOKENS}), hooks::for_codex(keeps_built_in_tools)],
+            codex_tools_off(),
+        ),
         Client::GeminiCli => (Vec::new(), json!({"tools": {"exclude": GEMINI_TOOLS}})),
         Client::Cursor => (
             vec![json!({"permissions": {"allow": [format!("Mcp({NAME}:*)")]}})],

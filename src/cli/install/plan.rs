@@ -212,7 +212,10 @@ impl<'a> Plan<'a> {
         // A file that is refused here is refused again if it is to be changed.
         let entry = self.files.open(&path).ok().and_then(|file| file.document.get(client.entry_keys()).cloned());
         let Some(entry) = entry.filter(additions::is_installed) else { return Ok(Vec::new()) };
-        if client == Client::ClaudeDesktop {
+        // Through a link, it may be the entry that another client has just been given.
+        let mut recorded = self.installation.clients.iter().flat_map(|other| &other.files);
+        let is_anothers = recorded.any(|file| host::real_path(&file.path) == host::real_path(&path));
+        if client == Client::ClaudeDesktop || is_anothers {
             return Ok(Vec::new());
         }
         let mut files: Vec<EditedFile> = Vec::new();
