@@ -40,7 +40,8 @@ struct Inbox {
 pub fn added_to(tool: Tool) -> Tool {
     let only_reads = tool.effect == Effect::Reads;
     tool.around(move |call, work| async move {
-        if !only_reads {
+        // A first look needs a thread. After the work, replies would pile up in memory while they wait for one.
+        if !only_reads || is_unopened(&call) {
             collect(&call, false).await;
         }
         let result = work.await;
@@ -59,6 +60,11 @@ pub fn added_to(tool: Tool) -> Tool {
 /// The news for a caller that has just written, and gets no result of ours to carry it.
 pub async fn take(call: &Call) -> Vec<String> {
     hand_over(call, collect(call, true).await).await
+}
+
+fn is_unopened(call: &Call) -> bool {
+    let inbox = call.caller().client.as_ref().map(|client| call.context().inboxes.of(&client.id));
+    inbox.is_some_and(|inbox| inbox.try_lock().is_none_or(|inbox| inbox.read_through.is_none()))
 }
 
 fn poses_as_user(Reply { text, .. }: &Reply) -> bool {
