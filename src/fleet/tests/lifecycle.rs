@@ -165,7 +165,7 @@ async fn an_older_server_is_warned_of_and_never_stands_in_for_the_guard() {
     let (plain, guarded) = (TestSite::single(), TestSite::single());
     plain.engine.world().has_old_server = true;
     let made = plain
-        .replica(&[("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report")])
+        .replica(&[("MCP_SECRETS", "open"), ("MCP_AUTORUN", "report"), ("MCP_COMMAND_NETWORK", "on")])
         .record("initialize_sandbox", json!({}))
         .await;
     assert!(made["notes"][0].as_str().unwrap().contains("another release"), "{made}");

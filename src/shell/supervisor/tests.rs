@@ -217,10 +217,11 @@ assert libc.syscall(425, 1, bytes(120)) == -1";
 }
 
 #[tokio::test]
-async fn a_process_that_cannot_be_read_leaves_a_gap_and_goes_on() {
+async fn a_process_that_asks_not_to_be_dumpable_is_still_followed() {
     let scene = Scene::new(&[]);
     scene.python("ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\nos.mkdir('made')").await;
-    assert!(scene.root.join("made").is_dir() && scene.records().contains(&LogRecord::Gap));
+    assert_eq!(scene.written(), "made");
+    assert!(!scene.records().contains(&LogRecord::Gap));
 }
 
 #[tokio::test]

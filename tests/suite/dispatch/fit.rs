@@ -38,7 +38,8 @@ fn every_tool_fits_on_large_input() {
         ("list_directory", json!({"path": "many"})),
         ("search_workspace", json!({"pattern": "many/*"})),
         ("search_content", json!({"pattern": "line"})),
-        ("search_and_replace", json!({"filepath": "a.txt", "edits": edits})),
+        ("search_and_replace", json!({"filepath": "a.txt", "edits": edits, "dry_run": true})),
+        ("run_bash", json!({"command": "sed -i s/text/prose/ a.txt; cat a.txt"})),
         ("show_changes", json!({"since": "review"})),
         ("run_sandbox_code", json!({"code": "print('\\x01\"' * 99999)"})),
     ] {

@@ -75,7 +75,7 @@ fn a_hook_waits_for_the_person_and_a_command_cannot_approve_it() {
     );
 
     approved(&scene, &[&held]);
-    client.sh("true").done().omits("held-");
+    client.sh("true").done().says("[user: approved").omits("[held-");
     assert_ne!(fs::metadata(scene.root.join(".git/hooks/pre-commit")).unwrap().permissions().mode() & 0o100, 0);
     assert!(!approve(&scene, &[&held]).status.success());
     assert_eq!(approved(&scene, &[]).trim(), "Nothing is held.");
@@ -240,7 +240,7 @@ fn a_jobs_write_is_held_while_it_runs_and_an_approval_then_stands() {
     eventually("it is put back", || (scene.has("written") && !scene.has(".envrc")).then_some(()));
     let held = client.call("poll_job", json!({"job_id": job})).says(".envrc added").id("held");
     approved(&scene, &[&held]);
-    client.sh("true").omits("held-");
+    client.sh("true").omits("[held-");
     client.call("cancel_job", json!({"job_id": job})).omits("held-");
     scene.holds(".envrc", "x\n");
 

@@ -30,7 +30,7 @@ fn a_yes_makes_the_held_change_and_anything_else_leaves_it_held() {
         let reply = client.finish(call).done().says("printed").says("[change-");
         assert_eq!(scene.has(".envrc"), answer == yes(), "{answer}");
         reply.says(if answer == yes() { "[the user approved held-" } else { "did not agree]" });
-        client.sh("true").done().omits("held-");
+        client.sh("true").done().omits("[held-");
         scene.holds("runs", "run\n");
     }
 }
