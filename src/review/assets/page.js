@@ -116,7 +116,7 @@ function refreshMarks() {
   filter();
 }
 
-const detailsKey = (button) => button.closest("#work, #timeline").id + button.dataset.request;
+const detailsKey = (button) => button.closest("#work, #commits, #timeline").id + button.dataset.request;
 
 const nearScreen = new IntersectionObserver(
   (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => fill(entry.target)),
