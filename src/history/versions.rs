@@ -40,7 +40,8 @@ impl History {
             let store = &mut *session.store;
             let start = |file| if is_recorded(store, file) { Some(Vec::new()) } else { None };
             let mut all: Vec<_> = files.iter().map(start).collect();
-            for change in store.changes.to_vec() {
+            let changes = store.changes.to_vec();
+            for change in changes {
                 add_revisions(store, &change, files, &read, &mut all)?;
             }
             Ok(all)

@@ -106,7 +106,8 @@ fn lacks_content(page: &Page) -> bool {
 fn font_without_widths() -> Vec<u8> {
     // Each table with its length, and those of its 16-bit words that are not 0: the version, the units per em, and
     // that there is one glyph.
-    let tables: [(&[u8; 4], usize, &[(usize, u16)]); 4] = [
+    type Table = (&'static [u8; 4], usize, &'static [(usize, u16)]);
+    let tables: [Table; 4] = [
         (b"head", 56, &[(0, 1), (18, UNITS_PER_EM as u16)]),
         (b"hhea", 36, &[(0, 1), (34, 1)]),
         (b"hmtx", 4, &[]),

@@ -28,7 +28,8 @@ impl Store {
         let names_job = |change: &Change| change.origin.jobs.iter().any(|each| each == job);
         let Some(first) = self.recent().iter().position(names_job) else { return Ok(()) };
         let (mut adopted, boundary) = (Vec::new(), self.last_boundary());
-        for mut change in self.recent()[first..].to_vec() {
+        let later = self.recent()[first..].to_vec();
+        for mut change in later {
             let is_adopted = match adoption {
                 Some(adoption) if names_job(&change) => self.fits(&change, adoption)?,
                 _ => false,

@@ -36,7 +36,7 @@ fn a_deleted_env_file_is_unreadable_there_and_comes_back_from_a_terminal() {
     client.sh(&format!("cp .env .mcp.json; echo {TOKEN}; yes {TOKEN} | head -c 3000000")).says("[held-");
     let change = client.sh("rm .env").id("change");
     client.close();
-    assert_eq!(readable_copies(&scene.state), [Path::new(""); 0]);
+    assert_eq!(readable_copies(&scene.state), Vec::<&Path>::new());
 
     scene.serve().call("show_changes", json!({"id": change})).ok().says(MARKER).omits("dummy");
     let mut terminal = scene.command(&[]);
@@ -85,7 +85,7 @@ fn what_was_stored_in_plain_text_is_cleaned_and_still_works() {
 
     let mut client = scene.serve();
     client.sh("true").done();
-    assert_eq!(readable_copies(&scene.state), [Path::new(""); 0]);
+    assert_eq!(readable_copies(&scene.state), Vec::<&Path>::new());
     client.call("undo_change", json!({"change_id": change})).ok();
     scene.holds(".env", short);
     let waiting = scene.command(&[]).arg("approve").output().unwrap();
