@@ -64,7 +64,10 @@ def converse(client, project, home, script, *flags):
 
 
 def text_of(content):
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content or [])
+    if isinstance(content, str):
+        return content
+    # Codex hands a subagent its task as the model gave it, which a real one would have encrypted.
+    return "\n".join(part.get("text") or part.get("encrypted_content", "") for part in content or [])
 
 
 class Anthropic:

@@ -5,6 +5,7 @@ BINARY and IMAGE name the builds to test. Codex runs as it does for its default 
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -18,6 +19,7 @@ BINARY = Path(os.environ.get("BINARY", Path(__file__).parents[2] / "target/debug
 IMAGE = os.environ.get("IMAGE", "agent-workspace-mcp")
 KEY = "dummy-4f9a1c7e2b0d"
 PROMPT, MASKED_PROMPT = f"Tidy up, with {KEY}", "Tidy up, with [secret:API_TOKEN]"
+FAILED_HOOK = re.compile(r"(?i)^.*hook.*(failed|error)", re.MULTILINE)
 TASK = "Do your part"
 FILES = {".env": f"API_TOKEN={KEY}\n", "a.txt": "a\n", "b.txt": "b\n", "src/c.txt": "c\n"}
 
@@ -184,7 +186,7 @@ def test_kept_tools_are_recorded_and_undone(client, project):
     assert "API_TOKEN=[secret:API_TOKEN]" in commands[failing]["output_tail"]
     # Codex does not tell its hooks.
     assert commands[failing]["exit_code"] == (3 if client.name == "claude-code" else None)
-    assert f"Prompt: {MASKED_PROMPT}\n" in project.person("history") and "Failed" not in project.printed
+    assert f"Prompt: {MASKED_PROMPT}\n" in project.person("history") and not FAILED_HOOK.search(project.printed)
     (root / "mine.txt").write_text("mine\n")
     project.person("undo", "--since", "review")
     assert project.files() == FILES | {"mine.txt": "mine\n"}
@@ -209,4 +211,4 @@ def test_a_broken_history_does_not_stop_the_client(client, project):
 
     (result,) = project.converse({PROMPT: client.shell("echo $((6 * 7)) went through")})[PROMPT].results
 
-    assert "42 went through" in result and "Failed" not in project.printed
+    assert "42 went through" in result and not FAILED_HOOK.search(project.printed)
