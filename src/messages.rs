@@ -37,12 +37,11 @@ pub enum Content {
         removed: Vec<String>,
         more: usize,
     },
+    /// Without the change's id, which in a result means that something is held.
     Approved {
-        id: String,
         paths: Vec<String>,
     },
     Discarded {
-        id: String,
         paths: Vec<String>,
     },
     Allowed {

@@ -26,8 +26,10 @@ pub fn message(content: &Content) -> Option<String> {
                 "dropped or undid changes in {files}{more}; read before you edit there, and do not redo them unasked"
             )
         }
-        Content::Approved { id, paths } => format!("approved {id}, so it is now in place: {}", paths.join(", ")),
-        Content::Discarded { id, paths } => format!("discarded {id}, so do not make it again: {}", paths.join(", ")),
+        Content::Approved { paths } => format!("approved the change to {}, so it is now in place", paths.join(", ")),
+        Content::Discarded { paths } => {
+            format!("discarded the change to {}, so do not make it again", paths.join(", "))
+        }
         Content::Allowed { host } => format!("allowed commands to reach {host}"),
     };
     Some(format!("{FROM_USER} {}", OneLine(news.as_bytes())))

@@ -110,7 +110,7 @@ def test_the_agent_hears_of_a_drop_and_an_approval(project, review):
     page.press("Drop demo.py", toast="Dropped")
     page.press("Approve", toast="Approved")
     result = project.call("list_directory")
-    assert "demo.py (removed)" in result and "[user: approved held-" in result
+    assert "demo.py (removed)" in result and "[user: approved the change to" in result
 
 
 @in_a_tab

@@ -67,8 +67,7 @@ impl HeldChanges {
         ledger.save_baseline(&baseline).map_err(state_failure)?;
         released?;
         ledger.remove(&change).map_err(state_failure)?;
-        Messages(self.workspace.state())
-            .announce(Message::Approved { id: change.id.clone(), paths: first_paths(&change) });
+        Messages(self.workspace.state()).announce(Message::Approved { paths: first_paths(&change) });
         Ok(change)
     }
 
@@ -84,8 +83,7 @@ impl HeldChanges {
     pub fn discard(&self, id: &str) -> Result<HeldChange> {
         let (ledger, change) = self.find(id)?;
         ledger.remove(&change).map_err(state_failure)?;
-        Messages(self.workspace.state())
-            .announce(Message::Discarded { id: change.id.clone(), paths: first_paths(&change) });
+        Messages(self.workspace.state()).announce(Message::Discarded { paths: first_paths(&change) });
         Ok(change)
     }
 

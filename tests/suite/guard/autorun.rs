@@ -75,7 +75,7 @@ fn a_hook_waits_for_the_person_and_a_command_cannot_approve_it() {
     );
 
     approved(&scene, &[&held]);
-    client.sh("true").done().says("[user: approved").omits("[held-");
+    client.sh("true").done().says("[user: approved").omits("held-");
     assert_ne!(fs::metadata(scene.root.join(".git/hooks/pre-commit")).unwrap().permissions().mode() & 0o100, 0);
     assert!(!approve(&scene, &[&held]).status.success());
     assert_eq!(approved(&scene, &[]).trim(), "Nothing is held.");
