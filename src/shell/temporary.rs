@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, FlockOperation, flock};
 
-use super::{environment::find_program, home::PrivateHome};
+use super::home::PrivateHome;
 use crate::{
     fs::Dir,
     hardening,
@@ -70,7 +70,9 @@ fn needs_executable_folder() -> bool {
     #[cfg(target_os = "linux")]
     if rustix::fs::statvfs(SYSTEM_FOLDER).is_ok_and(|disk| disk.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC))
     {
-        return ["cargo", "go", "mvn", "gradle"].into_iter().any(|program| find_program(program).is_some());
+        return ["cargo", "go", "mvn", "gradle"]
+            .into_iter()
+            .any(|program| super::environment::find_program(program).is_some());
     }
     false
 }

@@ -26,7 +26,6 @@ const DEVICES: &[&str] =
 pub const TEMPORARY_FOLDERS: &[&str] = &["/tmp", "/dev/shm"];
 
 #[derive(Debug, Default)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock reads these"))]
 pub struct Grants<'a> {
     pub opened: Vec<(&'a Dir, AccessLevel)>,
     /// Real paths.
