@@ -58,8 +58,12 @@ pub enum Trace {
         seal: Option<Seal>,
         has_changed: bool,
     },
-    /// It brought here, with a folder, whatever was at that place.
-    MovedFrom(Place),
+    /// It brought here, with a folder, whatever was at `source`.
+    MovedFrom {
+        source: Place,
+        /// That folder's new place, if a reader has looked at anything since, and so may have the move on record.
+        seen_folder: Option<Place>,
+    },
 }
 
 impl Place {
@@ -153,22 +157,27 @@ impl Claims {
                 WriteState::Left(seal) => Trace::Left { seal, has_changed: claim.was_seen || seal != claim.found },
             };
         }
-        let mut source = place.clone();
+        let (mut source, mut seen_folder) = (place.clone(), None);
         for FolderMove { from, to, was_seen, is_late, .. } in self.moves.iter().rev() {
             let arrival = to.as_ref().filter(|to| source.is_within(to));
             if arrival.is_none() && !from.as_ref().is_some_and(|from| source.is_within(from)) {
                 continue;
             }
-            if *was_seen || *is_late {
+            if *is_late {
                 return Trace::Open(None);
             }
             let Some(to) = arrival else { return Trace::Left { seal: None, has_changed: true } };
+            if *was_seen && source == *place {
+                seen_folder = Some(to.clone());
+            }
             match from.as_ref().and_then(|from| source.rebase(to, from)) {
+                // Moved away and back, but a reader may have seen it away.
+                Some(earlier) if *was_seen && earlier == *place => return Trace::Open(None),
                 Some(earlier) => source = earlier,
                 None => return Trace::Open(None),
             }
         }
-        if source == *place { Trace::Untouched } else { Trace::MovedFrom(source) }
+        if source == *place { Trace::Untouched } else { Trace::MovedFrom { source, seen_folder } }
     }
 
     pub fn places(&self) -> impl Iterator<Item = &Place> {
@@ -284,7 +293,7 @@ mod tests {
             let traces = ["old/made", "new/made", "new/other"].map(|path| claims.trace(&place(path)));
             if works {
                 let gone = Trace::Left { seal: None, has_changed: true };
-                assert_eq!(traces, [gone, made, Trace::MovedFrom(place("old/other"))]);
+                assert_eq!(traces, [gone, made, Trace::MovedFrom { source: place("old/other"), seen_folder: None }]);
             } else {
                 assert_eq!(traces, [made, Trace::Untouched, Trace::Untouched]);
             }

@@ -107,7 +107,8 @@ impl FileJudge<'_> {
                 Trace::Left { seal, has_changed: true } if !is_as_sealed(diff.before.as_ref(), seal) => {
                     overtaken = Some(Share::Both(at, seal.map(|seal| entry_of(seal, diff))));
                 }
-                Trace::MovedFrom(source) => match self.before_at(&source) {
+                Trace::MovedFrom { source, seen_folder: Some(folder) } if self.is_move_on_record(&source, &folder) => {}
+                Trace::MovedFrom { source, .. } => match self.before_at(&source) {
                     Some(moved) if differ(moved.as_ref(), now) => overtaken = Some(Share::Both(at, moved)),
                     _ => return Share::Command(at),
                 },
@@ -123,23 +124,33 @@ impl FileJudge<'_> {
         }
     }
 
+    fn diff_at(&self, path: &RelPath) -> Option<&Diff> {
+        self.diffs.binary_search_by(|diff| diff.path.cmp(path)).ok().map(|at| &self.diffs[at])
+    }
+
+    /// Whether an earlier scan has seen `source` go and `folder` arrive. What has changed there since is another's work.
+    fn is_move_on_record(&self, source: &Place, folder: &Place) -> bool {
+        let is_covered = source.root == Root::Workspace && self.index.skipped_at_or_above(&source.path).is_none();
+        let arrives_now = self.diff_at(&folder.path).is_some_and(|diff| diff.before.is_none());
+        is_covered && !arrives_now && self.diff_at(&source.path).is_none()
+    }
+
     /// What was at `source` before this scan. `None` if history did not know.
     fn before_at(&self, source: &Place) -> Option<Option<Entry>> {
         if source.root != Root::Workspace {
             return None;
         }
-        match self.diffs.binary_search_by(|diff| diff.path.cmp(&source.path)) {
-            Ok(at) => Some(self.diffs[at].before.clone()),
-            Err(_) if self.index.get(&source.path).is_some() => Some(self.index.state(&source.path).cloned()),
+        match self.diff_at(&source.path) {
+            Some(diff) => Some(diff.before.clone()),
+            None if self.index.get(&source.path).is_some() => Some(self.index.state(&source.path).cloned()),
             // Its folder has been recorded as gone, with all that history knew in it.
-            Err(_) if source.path.parent().is_some_and(|folder| self.was_listed(&folder)) => Some(None),
-            Err(_) => None,
+            None if source.path.parent().is_some_and(|folder| self.was_listed(&folder)) => Some(None),
+            None => None,
         }
     }
 
     fn was_listed(&self, folder: &RelPath) -> bool {
-        let found = self.diffs.binary_search_by(|diff| diff.path.cmp(folder));
-        found.is_ok_and(|at| matches!(self.diffs[at].before, Some(Entry::Folder { unlisted: None, .. })))
+        self.diff_at(folder).is_some_and(|diff| matches!(diff.before, Some(Entry::Folder { unlisted: None, .. })))
     }
 
     /// The command that wrote this file through a hard link, or in another spelling of its name.
@@ -229,7 +240,7 @@ fn judge_item(commands: &[&Claims], folder: &GitFolder, item: &ItemDiff) -> Shar
     for (at, claims) in commands.iter().enumerate() {
         match claims.trace(&place) {
             Trace::Untouched => {}
-            Trace::Open(_) | Trace::MovedFrom(_) => return Share::Command(at),
+            Trace::Open(_) | Trace::MovedFrom { .. } => return Share::Command(at),
             Trace::Left { seal, .. } if is_as_left(item.after.as_ref(), seal) => return Share::Command(at),
             Trace::Left { seal, has_changed: true } if !is_as_left(item.before.as_ref(), seal) => {
                 overtaken = Share::Both(at, ());

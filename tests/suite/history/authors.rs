@@ -56,6 +56,22 @@ fn what_the_person_saves_commits_and_stashes_during_a_command_stays() {
 }
 
 #[test]
+fn what_the_person_saves_in_a_folder_that_a_command_has_just_moved_stays() {
+    // An overwrite has history look at that one file, before it has seen the move.
+    for overwritten in ["elsewhere", "new/other"] {
+        let scene = Scene::new();
+        let mut client = scene.serve();
+        ["old/file", "old/other", "first"].iter().for_each(|name| drop(scene.put(name, "start\n")));
+        client.sh("mv first elsewhere").done();
+        beside(&mut client, &format!("mv old new; WAIT; echo agent > {overwritten}"), || {
+            host(&scene.root, "echo mine >> new/file; echo mine > new/notes");
+        });
+        undo_run(&mut client).ok();
+        assert_eq!(host(&scene.root, "cat */file */notes */other first"), "start\nmine\nmine\nstart\nstart\n");
+    }
+}
+
+#[test]
 fn a_branch_that_the_person_checks_out_during_its_command_stays() {
     let scene = repository();
     let mut client = scene.serve();
