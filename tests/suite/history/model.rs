@@ -2,9 +2,12 @@
 //! give the start plus all that it did not do. `HISTORY_SEEDS=0..500` tries more than the usual few.
 //!
 //! The other two make each edit twice: in the project, wherever the file is by now, and in a copy of the start.
+//!
+//! One refusal is right. A file that one command both moves and edits, or moves beside a folder, may be on record as a
+//! deletion and a new file. An edit of the others then stops the undo, which must name that file and lose nothing.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     ops::Range,
     path::{Path, PathBuf},
@@ -33,6 +36,24 @@ struct Model {
     places: Vec<String>,
     /// Those that the first agent has written since history last looked.
     unseen: Vec<usize>,
+    command: CommandSteps,
+    /// The files whose moves history need not have seen as moves.
+    unfollowed: BTreeSet<usize>,
+}
+
+/// What the first agent's present command does, and to which files.
+#[derive(Default)]
+struct CommandSteps {
+    edited: BTreeSet<usize>,
+    moved: BTreeSet<usize>,
+    moved_with_folder: BTreeSet<usize>,
+}
+
+impl CommandSteps {
+    fn unfollowed(&self) -> BTreeSet<usize> {
+        let moved_and_edited = &(&self.moved | &self.moved_with_folder) & &self.edited;
+        if self.moved_with_folder.is_empty() { moved_and_edited } else { &moved_and_edited | &self.moved }
+    }
 }
 
 fn first_place(file: usize) -> String {
@@ -54,7 +75,8 @@ impl Model {
         places.iter().for_each(|place| drop(scene.put(place, &text)));
         host(&scene.root, "cp -a . ../oracle; git init -qb main; git add .; git commit -qm first");
         let (other_agent, random) = (scene.serve(), Rng::with_seed(seed));
-        Self { scene, oracle, other_agent, random, counter: 0, places, unseen: Vec::new() }
+        let (unseen, command, unfollowed) = Default::default();
+        Self { scene, oracle, other_agent, random, counter: 0, places, unseen, command, unfollowed }
     }
 
     fn fresh(&mut self, prefix: &str) -> String {
@@ -72,18 +94,24 @@ impl Model {
         let (new, file, line) = (self.fresh("first-"), self.random.usize(..FILES), self.random.usize(..LINES));
         let place = self.places[file].clone();
         self.unseen.push(file);
-        match self.random.u8(..9) {
+        let kind = self.random.u8(..9);
+        if kind >= 6 {
+            self.command.edited.insert(file);
+        }
+        match kind {
             0 => format!("mkdir {new}; echo {new} > {new}/file"),
             1 => format!("git tag {new}"),
             2 => format!("git branch {new}; git pack-refs --all"),
             3 => format!("chmod 700 {place}"),
             4 => {
                 self.places[file].clone_from(&new);
+                self.command.moved.insert(file);
                 format!("mv {place} {new}")
             }
             5 => {
                 let Some((folder, _)) = place.split_once('/') else { return "true".into() };
                 let prefix = format!("{folder}/");
+                self.command.moved_with_folder.extend((0..FILES).filter(|at| self.places[*at].starts_with(&prefix)));
                 self.places.iter_mut().for_each(|place| *place = place.replace(&prefix, &format!("{new}/")));
                 format!("mv {folder} {new}")
             }
@@ -142,6 +170,19 @@ impl Model {
         }
         self.places = later_places;
         self.unseen.clear();
+        self.unfollowed.extend(std::mem::take(&mut self.command).unfollowed());
+    }
+
+    fn check_refusal(&self, seed: u64, report: &str, first_agent: &str) {
+        let named: Vec<_> =
+            report.lines().filter_map(|line| line.trim().strip_suffix(" (it has changed since)")).collect();
+        let is_unfollowed = |path: &&str| self.unfollowed.iter().any(|file| self.places[*file] == *path);
+        assert!(!named.is_empty() && named.iter().all(is_unfollowed), "seed {seed}: {report}");
+        terminal(&self.scene, &["undo", "--since", "review", "--agent", first_agent, "--partial"]);
+        let left: String = work_tree(&self.scene.root).into_values().collect();
+        for line in work_tree(&self.oracle).values().flat_map(|text| text.lines()) {
+            assert!(left.contains(line), "seed {seed}: {line} is lost");
+        }
     }
 }
 
@@ -154,19 +195,30 @@ fn run(seed: u64) {
     let git_state = "git fsck --strict --no-dangling; git symbolic-ref HEAD; git for-each-ref; git ls-files --stage";
     let mut wanted: Vec<_> = host(&model.scene.root, git_state).lines().map(String::from).collect();
     wanted.retain(|line| !line.contains("/first-"));
+    let before = work_tree(&model.scene.root);
     let report = if seed.is_multiple_of(2) {
         agent.call("undo_change", json!({"since": "review"})).text
     } else {
         String::from_utf8(terminal(&model.scene, &["undo", "--since", "review", "--agent", &first_agent]).stdout)
             .unwrap()
     };
-    assert_eq!(work_tree(&model.scene.root), work_tree(&model.oracle), "seed {seed}: {report}");
+    if report.starts_with("Nothing was undone") {
+        assert_eq!(work_tree(&model.scene.root), before, "seed {seed}: {report}");
+        model.check_refusal(seed, &report, &first_agent);
+    } else {
+        assert_eq!(work_tree(&model.scene.root), work_tree(&model.oracle), "seed {seed}: {report}");
+    }
     assert_eq!(host(&model.scene.root, git_state).lines().collect::<Vec<_>>(), wanted, "seed {seed}: {report}");
 }
 
 #[test]
 fn undoing_one_agent_leaves_the_start_with_all_that_the_others_did() {
     seeds(0..8).for_each(run);
+}
+
+#[test]
+fn an_edit_in_a_file_that_one_command_edited_and_moved_is_not_lost() {
+    [700, 1501, 1901].into_iter().for_each(run);
 }
 
 pub fn seeds(usual: Range<u64>) -> Range<u64> {
