@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// A denial widens the rules, so a job must not be able to fake one by switching a folder's mode during the probe.
-const DENIAL_ROUNDS: usize = 64;
+const DENIAL_ROUNDS: usize = 128;
 
 /// Whether `ruleset` keeps a command from using `folder` at `level`, although the server itself can.
 pub fn is_denied(ruleset: &OwnedFd, folder: &Path, level: AccessLevel) -> bool {
@@ -52,11 +52,13 @@ pub fn is_denied(ruleset: &OwnedFd, folder: &Path, level: AccessLevel) -> bool {
     let needs_write = level > AccessLevel::Read;
     let wanted = Access::READ_OK | Access::EXEC_OK | if needs_write { Access::WRITE_OK } else { Access::empty() };
     // Landlock does not restrict `access`, so that tells its refusals from those of the folder's mode.
-    let is_refused_by_rules = || is_refused() && rustix::fs::access(folder, wanted).is_ok();
+    let mode_allows = || rustix::fs::access(folder, wanted).is_ok();
+    // The order is random, because a loop of `chmod` can fall into step with two checks that take turns.
+    let points_to_rules = || if fastrand::bool() { is_refused() } else { mode_allows() };
     let confined = on_own_thread(|| {
         set_no_new_privs(true)?;
         rules::enter(ruleset)?;
-        Ok(is_refused().then(|| (0..DENIAL_ROUNDS).all(|_| is_refused_by_rules())))
+        Ok(is_refused().then(|| (0..DENIAL_ROUNDS).all(|_| points_to_rules())))
     });
     let Ok(Some(is_always_refused)) = confined else { return false };
     // A folder that the server cannot write must still be readable.
