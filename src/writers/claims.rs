@@ -157,7 +157,7 @@ impl Claims {
                 WriteState::Left(seal) => Trace::Left { seal, has_changed: claim.was_seen || seal != claim.found },
             };
         }
-        let (mut source, mut seen_folder) = (place.clone(), None);
+        let (mut source, mut seen_folder, mut round_trip) = (place.clone(), None, Trace::Untouched);
         for FolderMove { from, to, was_seen, is_late, .. } in self.moves.iter().rev() {
             let arrival = to.as_ref().filter(|to| source.is_within(to));
             if arrival.is_none() && !from.as_ref().is_some_and(|from| source.is_within(from)) {
@@ -170,14 +170,16 @@ impl Claims {
             if *was_seen && source == *place {
                 seen_folder = Some(to.clone());
             }
-            match from.as_ref().and_then(|from| source.rebase(to, from)) {
-                // Moved away and back, but a reader may have seen it away.
-                Some(earlier) if *was_seen && earlier == *place => return Trace::Open(None),
-                Some(earlier) => source = earlier,
-                None => return Trace::Open(None),
+            let Some(earlier) = from.as_ref().and_then(|from| source.rebase(to, from)) else {
+                return Trace::Open(None);
+            };
+            // Moved away and back. If a reader has seen it away, the way back is a move like any other.
+            if *was_seen && earlier == *place {
+                round_trip = Trace::MovedFrom { source, seen_folder: from.clone() };
             }
+            source = earlier;
         }
-        if source == *place { Trace::Untouched } else { Trace::MovedFrom { source, seen_folder } }
+        if source == *place { round_trip } else { Trace::MovedFrom { source, seen_folder } }
     }
 
     pub fn places(&self) -> impl Iterator<Item = &Place> {

@@ -72,6 +72,21 @@ fn what_the_person_saves_in_a_folder_that_a_command_has_just_moved_stays() {
 }
 
 #[test]
+fn what_the_person_saves_in_a_folder_that_a_command_moves_away_and_back_stays() {
+    for overwritten in ["elsewhere", "away/other"] {
+        let scene = Scene::new();
+        let mut client = scene.serve();
+        ["old/file", "old/other", "first"].iter().for_each(|name| drop(scene.put(name, "start\n")));
+        client.sh("mv first elsewhere").done();
+        beside(&mut client, &format!("mv old away; echo agent > {overwritten}; mv away old; WAIT"), || {
+            host(&scene.root, "echo mine >> old/file; echo mine > old/notes");
+        });
+        undo_run(&mut client).ok();
+        assert_eq!(host(&scene.root, "cat */file */notes */other first"), "start\nmine\nmine\nstart\nstart\n");
+    }
+}
+
+#[test]
 fn a_branch_that_the_person_checks_out_during_its_command_stays() {
     let scene = repository();
     let mut client = scene.serve();
