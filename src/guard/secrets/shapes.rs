@@ -22,31 +22,45 @@ const MAX_VALUE_BYTES: usize = 1024;
 
 /// The prefixes that vendors document, each with a marker's name and the least length of the whole token.
 #[rustfmt::skip]
-const TOKENS: [(&str, &[&str], usize); 27] = [
+const TOKENS: [(&str, &[&str], usize); 41] = [
+    ("1password-token", &["ops_eyJ"], 200),
     ("age-key", &["AGE-SECRET-KEY-1"], 60),
     ("api-key", &["sk-"], 30), // OpenAI, Anthropic, and the many who copy them
+    ("artifactory-key", &["AKCp"], 73),
     ("atlassian-token", &["ATATT3"], 60),
     ("aws-key-id", &["AKIA", "ASIA"], 20),
+    ("bedrock-key", &["ABSK", "bedrock-api-key-"], 100),
+    ("brevo-key", &["xkeysib-"], 80),
     ("crates-token", &["cio"], 35),
     ("databricks-token", &["dapi"], 36),
     ("digitalocean-token", &["dop_v1_", "doo_v1_", "dor_v1_"], 60),
     ("docker-token", &["dckr_pat_", "dckr_oat_"], 30),
     ("doppler-token", &["dp.pt.", "dp.st.", "dp.sa.", "dp.ct."], 40),
+    ("fly-token", &["fo1_", "fm1a_", "fm1r_", "fm2_"], 45),
     ("github-token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], 30),
-    ("gitlab-token", &["glpat-", "gldt-", "glrt-", "glptt-", "glcbt-"], 25),
+    ("gitlab-token", &["glpat-", "gldt-", "glrt-", "glptt-", "glcbt-", "glagent-", "gloas-", "glsoat-"], 25),
     ("google-key", &["AIza", "GOCSPX-", "ya29."], 35),
     ("grafana-token", &["glsa_", "glc_"], 36),
     ("groq-key", &["gsk_"], 40),
-    ("hugging-face-token", &["hf_"], 33),
+    ("heroku-key", &["HRKU-"], 40),
+    ("hugging-face-token", &["hf_", "api_org_"], 33),
     ("jwt", &["eyJ"], 60),
     ("linear-key", &["lin_api_"], 40),
+    ("notion-token", &["ntn_"], 46),
     ("npm-token", &["npm_"], 36),
+    ("perplexity-key", &["pplx-"], 50),
+    ("planetscale-token", &["pscale_tkn_", "pscale_oauth_", "pscale_pw_"], 42),
+    ("postman-key", &["PMAK-"], 60),
+    ("pulumi-token", &["pul-"], 44),
     ("pypi-token", &["pypi-"], 60),
     ("rubygems-key", &["rubygems_"], 50),
     ("sendgrid-key", &["SG."], 60),
+    ("sentry-token", &["sntrys_", "sntryu_"], 64),
     ("shopify-token", &["shpat_", "shpca_", "shppa_", "shpss_"], 38),
-    ("slack-token", &["xoxb-", "xoxp-", "xoxe-", "xoxe.", "xapp-"], 30),
-    ("stripe-key", &["sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_"], 24),
+    ("slack-token", &["xoxb-", "xoxp-", "xoxe-", "xoxe.", "xapp-", "xoxa-", "xoxr-", "xoxs-"], 30),
+    ("sourcegraph-token", &["sgp_"], 44),
+    ("square-token", &["sq0atp-"], 29),
+    ("stripe-key", &["sk_live_", "sk_test_", "sk_prod_", "rk_live_", "rk_test_", "rk_prod_", "whsec_"], 24),
     ("supabase-key", &["sbp_", "sb_secret_"], 36),
     ("vault-token", &["hvs.", "hvb."], 28),
     ("xai-key", &["xai-"], 60),
@@ -116,13 +130,17 @@ fn token_at(bytes: &[u8], start: usize) -> Option<Shape<'static>> {
     }
     let (name, prefix, least) = vendor_of(&bytes[start..])?;
     let has_dots = prefix.contains('.') || matches!(name, "jwt" | "gitlab-token");
-    let body = run_from(bytes, start + prefix.len(), |byte| is_token_byte(byte) && (has_dots || byte != b'.'));
+    let in_base64 = matches!(name, "1password-token" | "bedrock-key" | "fly-token" | "grafana-token" | "sentry-token");
+    let belongs = |byte| if in_base64 { is_base64(byte) } else { is_token_byte(byte) && (has_dots || byte != b'.') };
+    let body = run_from(bytes, start + prefix.len(), belongs);
     let text = str::from_utf8(&bytes[body.clone()]).ok()?.trim_end_matches('.');
     let is_made_up = match name {
         "aws-key-id" => text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit()),
         "jwt" => text.matches('.').count() == 2 && text.contains(".eyJ"),
         // These prefixes are so short that base64 and hashes begin with them by chance.
-        "crates-token" | "databricks-token" => prefix.len() + text.len() == least && looks_random(text.as_bytes()),
+        "artifactory-key" | "crates-token" | "databricks-token" => {
+            prefix.len() + text.len() == least && looks_random(text.as_bytes())
+        }
         _ => text.split(['-', '_', '.']).any(|part| part.len() >= 8 && looks_random(part.as_bytes())),
     };
     let is_token = prefix.len() + text.len() >= least && is_made_up && !has_blank(text);
@@ -283,6 +301,8 @@ mod tests {
         for (text, wanted) in [
             ("token: 'ghp_RANDOM'.", &["github-token ghp_RANDOM"][..]),
             (r"a\nsk-proj-RANDOM, sk_live_RANDOM.", &["api-key sk-proj-RANDOM", "stripe-key sk_live_RANDOM"]),
+            ("glc_RANDOM/a+b= fm2_RANDOM+RANDOM", &["grafana-token glc_RANDOM/a+b=", "fly-token fm2_RANDOM+RANDOM"]),
+            ("pplx-RANDOMRANDOM/a", &["perplexity-key pplx-RANDOMRANDOM"]),
             ("+hf_RANDOM", &["hugging-face-token hf_RANDOM"]),
             ("eyJhbGci.eyJzdWIi.RANDOMRANDOM.", &["jwt eyJhbGci.eyJzdWIi.RANDOMRANDOM"]),
             ("https://pat:dummy@01@git.example.com/a (fetch)", &["url-password dummy@01"]),
