@@ -50,7 +50,8 @@ pub fn check(place: &ResolvedPath, masker: &Masker, before: Option<&str>, after:
             let finding = format!("duplicate key on {}; most readers keep only the last", lines.join(", "));
             return match before.map(|text| format.check(text)) {
                 Some(Err(Finding::RepeatedKeys { count: earlier, .. })) if count <= earlier => noted(finding),
-                // A new file has no value to lose, and the keys of a broken one could not be counted.
+                // A new file has no value to lose, and the formats' own test suites call it valid. The keys of a broken
+                // file could not be counted.
                 None | Some(Err(Finding::Invalid(_))) => noted(finding),
                 _ => Err(Objection::new(finding, "Add to the key that is there").refusal(place)),
             };

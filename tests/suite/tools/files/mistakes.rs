@@ -148,6 +148,7 @@ fn no_key_and_no_column_is_lost() {
         client.call("search_and_replace", json!({"filepath": name, "edits": edits, "validate": false})).ok();
     }
     client.edit("a.json", "2", "3").ok().says("duplicate key on line 2");
+    client.call("write_file", json!({"filepath": "new.yaml", "content": "a: 1\na: 2\n"})).ok().says("duplicate key");
 }
 
 #[test]
