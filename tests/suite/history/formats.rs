@@ -138,7 +138,11 @@ fn a_store_of_format_3_is_undone_with_its_key() {
 #[test]
 fn no_kill_while_a_store_is_sealed_loses_anything() {
     let (mut random, mut window, mut kills) = (fastrand::Rng::with_seed(3), Duration::from_millis(20), 0);
-    while kills < 8 {
+    for round in 0.. {
+        if kills == 8 {
+            break;
+        }
+        assert!(round < 160, "only {kills} kills landed inside the call");
         let (scene, store) = scene_with_store(1);
         fs::write(scene.state.join("seal.key"), [7; 32]).unwrap();
         let mut client = scene.serve();
