@@ -8,6 +8,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
+use futures_util::StreamExt;
 use rmcp::model::ErrorCode;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -51,7 +52,11 @@ impl BodyReader {
         let mut permit = None;
         if expected > MAX_UNCOUNTED_BYTES {
             let waited = timeout(ROOM_TIMEOUT, Arc::clone(&self.0).acquire_many_owned(expected as u32)).await;
-            permit = Some(waited.ok().and_then(Result::ok).ok_or(BodyError::NoRoom)?);
+            let Ok(Ok(room)) = waited else {
+                discard(body).await;
+                return Err(BodyError::NoRoom);
+            };
+            permit = Some(room);
         }
         let read = timeout(READ_TIMEOUT, to_bytes(body, MAX_MESSAGE_BYTES)).await.map_err(|_| BodyError::TooSlow)?;
         let bytes = read.map_err(|_| BodyError::TooLong)?;
@@ -59,6 +64,12 @@ impl BodyReader {
         let permit = permit.and_then(|mut permit| permit.split(bytes.len()));
         Ok((bytes, BodyRoom { _permit: permit.map(Arc::new) }))
     }
+}
+
+/// Most clients read no answer before they have sent all, and would see only a broken connection.
+async fn discard(body: Body) {
+    let mut chunks = body.into_data_stream();
+    let _ = timeout(READ_TIMEOUT, async { while let Some(Ok(_)) = chunks.next().await {} }).await;
 }
 
 impl IntoResponse for BodyError {
