@@ -73,6 +73,12 @@ impl Suspects<'_> {
         self.writer(whose).is_some_and(|writer| Some(writer.cause()) == self.caller)
     }
 
+    /// Whether it is this server's only writer that is no job.
+    pub fn is_only_call(&self, whose: Whose) -> bool {
+        let is_call = |writer: &KnownWriter| writer.is_own && writer.job.is_none();
+        self.writer(whose).is_some_and(is_call) && self.roll.writers.iter().filter(|it| is_call(it)).count() == 1
+    }
+
     /// The tool and its command or path, if the writer is more than a guess.
     pub fn cause(&self, whose: Whose) -> Option<String> {
         let writer = self.writer(whose).filter(|writer| writer.claims().is_some() || self.is_caller(whose))?;

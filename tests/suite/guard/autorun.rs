@@ -251,6 +251,12 @@ fn a_jobs_write_is_held_while_it_runs_and_an_approval_then_stands() {
 }
 
 #[test]
+fn a_slow_commands_write_is_reported_as_its_own() {
+    let scene = repository();
+    reporting(&scene).sh("echo x > .envrc; sleep 1").says("[runs by itself: .envrc added;");
+}
+
+#[test]
 fn a_jobs_write_is_reported_by_the_next_call() {
     let scene = repository();
     let mut client = reporting(&scene);

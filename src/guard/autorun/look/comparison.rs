@@ -99,8 +99,13 @@ impl Comparison<'_> {
         }
         hold.finish().for_each(|notice| self.lookout.notify(notice));
         let (stuck, reported): (Vec<_>, Vec<_>) = found.into_iter().partition(|(it, _)| self.lookout.is_held(&it.path));
+        // What a poll finds of the one call that runs is told in that call's result.
+        let is_next_to_answer = |whose| match self.occasion {
+            Occasion::Poll => self.suspects.is_only_call(whose),
+            _ => self.suspects.is_caller(whose),
+        };
         for is_own in [true, false] {
-            let reported = reported.iter().filter(|(_, whose)| self.suspects.is_caller(*whose) == is_own);
+            let reported = reported.iter().filter(|(_, whose)| is_next_to_answer(*whose) == is_own);
             let changes: Vec<_> = reported.map(|(diff, _)| diff.describe()).collect();
             if !changes.is_empty() {
                 self.lookout.notify(AutorunNotice::Changed { changes, is_own });
