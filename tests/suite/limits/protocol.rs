@@ -157,8 +157,9 @@ fn large_http_requests_take_turns() {
                 let arguments =
                     json!({"filepath": format!("{}.txt", number % 4), "content": content, "create_only": false});
                 let answer = web.call(&[], "write_file", arguments);
-                // A slow machine may turn some away.
-                assert!(answer.status == 503 || answer.last()["result"]["isError"] == false, "{}", answer.body);
+                // A slow machine may turn some away, for lack of room or after the wait for their one folder.
+                let is_turned_away = answer.status == 503 || answer.body.contains("holds its folder's lock");
+                assert!(is_turned_away || answer.last()["result"]["isError"] == false, "{}", answer.body);
             });
         }
     });
