@@ -58,28 +58,18 @@ fn what_the_person_saves_commits_and_stashes_during_a_command_stays() {
 #[test]
 fn what_the_person_saves_in_a_folder_that_a_command_has_just_moved_stays() {
     // An overwrite has history look at that one file, before it has seen the move.
-    for overwritten in ["elsewhere", "new/other"] {
+    for (command, folder) in [
+        ("mv old new; WAIT; echo agent > elsewhere", "new"),
+        ("mv old new; WAIT; echo agent > new/other", "new"),
+        ("mv old away; echo agent > elsewhere; mv away old; WAIT", "old"),
+        ("mv old away; echo agent > away/other; mv away old; WAIT", "old"),
+    ] {
         let scene = Scene::new();
         let mut client = scene.serve();
         ["old/file", "old/other", "first"].iter().for_each(|name| drop(scene.put(name, "start\n")));
         client.sh("mv first elsewhere").done();
-        beside(&mut client, &format!("mv old new; WAIT; echo agent > {overwritten}"), || {
-            host(&scene.root, "echo mine >> new/file; echo mine > new/notes");
-        });
-        undo_run(&mut client).ok();
-        assert_eq!(host(&scene.root, "cat */file */notes */other first"), "start\nmine\nmine\nstart\nstart\n");
-    }
-}
-
-#[test]
-fn what_the_person_saves_in_a_folder_that_a_command_moves_away_and_back_stays() {
-    for overwritten in ["elsewhere", "away/other"] {
-        let scene = Scene::new();
-        let mut client = scene.serve();
-        ["old/file", "old/other", "first"].iter().for_each(|name| drop(scene.put(name, "start\n")));
-        client.sh("mv first elsewhere").done();
-        beside(&mut client, &format!("mv old away; echo agent > {overwritten}; mv away old; WAIT"), || {
-            host(&scene.root, "echo mine >> old/file; echo mine > old/notes");
+        beside(&mut client, command, || {
+            host(&scene.root, &format!("echo mine >> {folder}/file; echo mine > {folder}/notes"));
         });
         undo_run(&mut client).ok();
         assert_eq!(host(&scene.root, "cat */file */notes */other first"), "start\nmine\nmine\nstart\nstart\n");
